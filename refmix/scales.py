@@ -1,0 +1,80 @@
+"""The scales that expression comes in: which values each allows, and their logarithms."""
+
+import re
+
+import numpy as np
+
+from refmix.errors import InputError
+
+SCALES = ("cq", "quantity", "log2", "ln")
+
+_ALLOWED = {
+    "cq": (1.0, 60.0, "a Cq lies between 1 and 60"),
+    "quantity": (np.finfo(float).tiny, np.finfo(float).max, "a quantity is above zero"),
+    "log2": (-64.0, 64.0, "a log2 value lies between -64 and 64"),
+    "ln": (-45.0, 45.0, "a natural log lies between -45 and 45"),
+}
+_USUAL_CQ = (5.0, 45.0)
+_COVARIATE_NAME = re.compile(
+    r"(age|bmi|batch|conc|concentration|days?|dose|dv200|height|hours?|id|mass|ph|plate|pmi|"
+    r"purity|rin|rine|rqi|rqn|temp|temperature|time|volume|weeks?|weight|yield|a?260.*2[38]0)"
+    r"([ _.(\[].*)?",
+    re.IGNORECASE,
+)
+
+
+def check_scale(scale: str) -> str:
+    """Return the name of `scale` in lower case, or raise InputError."""
+    name = str(scale).lower()
+    if name not in SCALES:
+        raise InputError(f"scale must be one of {', '.join(map(repr, SCALES))}, not {scale!r}.")
+    return name
+
+
+def impossible(values: np.ndarray, scale: str) -> tuple[np.ndarray, str]:
+    """Return which of `values` cannot be on `scale`, and the rule that they break."""
+    low, high, rule = _ALLOWED[scale]
+    return (values < low) | (values > high), rule
+
+
+def doubt_about_gene(values: np.ndarray, scale: str, name: str = "") -> str | None:
+    """Say why a numeric column may be a covariate, or return None if it looks like a gene."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return None
+    if _COVARIATE_NAME.fullmatch(name.strip()):
+        return "its name is that of a covariate"
+    if scale == "cq" and 30 <= values.min() == values.max() <= 50:
+        return None  # never detected: the model lists it as set aside
+    if np.all(values == np.round(values)):
+        return "it holds only whole numbers"
+    low, high = _USUAL_CQ if scale == "cq" else _ALLOWED[scale][:2]
+    if not low <= np.median(values) <= high or impossible(values, scale)[0].mean() > 0.2:
+        return f"its values ({values.min():g} to {values.max():g}) do not fit scale={scale!r}"
+    if scale == "cq" and values.max() <= 10 and np.allclose(values, np.round(values, 1)):
+        return "its values look like RNA integrity scores"
+    return None
+
+
+def looks_like_cq(values: np.ndarray, genes: np.ndarray) -> bool:
+    """Tell whether supposed quantities are all in the narrow band of Cq values."""
+    if len(values) < 12 or values.min() < _USUAL_CQ[0] or values.max() > _USUAL_CQ[1]:
+        return False
+    means = np.bincount(genes, values) / np.maximum(np.bincount(genes), 1)
+    return bool(np.median(values) > 12 and np.median(np.abs(values / means[genes] - 1)) < 0.1)
+
+
+def cycle_limit(cq: np.ndarray) -> float:
+    """Return the highest Cq if it is a repeated whole number of 30 or more, else infinity."""
+    highest = cq.max(initial=0.0)
+    is_limit = highest >= 30 and highest == round(highest) and (cq == highest).sum() > 1
+    return float(highest) if is_limit else np.inf
+
+
+def to_natural_log(values: np.ndarray, scale: str, efficiency: np.ndarray) -> np.ndarray:
+    """Return the natural log of expression, given each value's amplification factor."""
+    if scale == "cq":
+        return -values * np.log(efficiency)
+    if scale == "quantity":
+        return np.log(values)
+    return values * np.log(2) if scale == "log2" else values
