@@ -1,0 +1,115 @@
+"""Rank genes in genome-wide expression data as candidate reference genes."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from refmix.errors import InputError
+from refmix.io.output import atomic_path, check_destination
+from refmix.screening import Dataset, TwoColour, screen
+from refmix.screening.result import check_count
+from refmix.screening.scaling import KINDS
+
+_OUTPUT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of ``refmix screen`` to `parser`."""
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="matrix, means and SDs, or ranked list")
+    add("--top", type=int, default=50, metavar="N", help="genes to print (default 50)")
+    add("-o", "--output", type=Path, help="write every gene to this .csv or .tsv file")
+    add("--validate", action="store_true", help="leave each data set out in turn")
+
+    add = parser.add_argument_group("reading").add_argument
+    add("--annotation", type=Path, metavar="FILE", help="table of probes and their symbols")
+    add("--aliases", type=Path, metavar="FILE", help="table of old symbols and current ones")
+    add("--kind", choices=KINDS, help="what every matrix holds (default: found from its values)")
+    add(
+        "--intensities",
+        nargs=2,
+        type=Path,
+        action="append",
+        default=[],
+        metavar=("RATIOS", "INTENSITIES"),
+        help="the intensities that go with a two-colour FILE of log-ratios",
+    )
+    add("--log-base", type=float, default=2, help="base of the two-colour logs (default 2)")
+
+    add = parser.add_argument_group("ranking").add_argument
+    add("--alpha", type=float, default=0.25, help="weight of high expression (default 0.25)")
+    add("--beta", type=float, help="lowest log2 level (default: each 25th percentile)")
+    add("--span", type=float, default=2 / 3, help="LOESS span (default 2/3)")
+    add("--min-datasets", type=int, metavar="N", help="data sets a gene must be in (default half)")
+
+    add = parser.add_argument_group("panel").add_argument
+    add("--panel", type=int, metavar="SIZE", help="propose genes that are not co-regulated")
+    for option, text in [
+        ("--targets", "genes of interest, which the panel must not follow"),
+        ("--include", "genes that the panel must have"),
+        ("--exclude", "genes that the panel must not have"),
+    ]:
+        add(option, nargs="+", default=[], metavar="GENE", help=text)
+    add("--percentile", nargs=2, type=float, metavar=("LOW", "HIGH"), help="expression range")
+    add("--max-correlation", type=float, metavar="R", help="limit on co-regulation (default 0.3)")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Screen the files, print the result, and write the whole table if asked."""
+    check_count("--top", args.top)
+    inputs = [*args.files, *(path for pair in args.intensities for path in pair)]
+    inputs += [path for path in (args.annotation, args.aliases) if path]
+    if args.output:
+        check_destination(args.output, inputs)
+        if args.output.suffix.lower() not in _OUTPUT_SEPARATORS:
+            raise InputError(f"Cannot write {args.output}: its name must end in .csv or .tsv.")
+    result = screen(
+        _sources(args),
+        alpha=args.alpha,
+        beta=args.beta,
+        span=args.span,
+        min_datasets=args.min_datasets,
+        annotation=args.annotation,
+        aliases=args.aliases,
+        progress=sys.stderr.isatty(),
+    )
+    sections = [result.summary(args.top)]
+    options: dict[str, Any] = {
+        name: [gene for word in getattr(args, name) for gene in word.split(",") if gene]
+        for name in ("targets", "include", "exclude")
+    }
+    options.update(percentile=args.percentile, max_correlation=args.max_correlation)
+    size = 12 if args.panel is None else args.panel
+    table = result.table
+    if args.panel is not None or any(value not in (None, []) for value in options.values()):
+        panel = result.panel(size, **options)
+        sections.append(panel.summary())
+        table = table.assign(in_panel=table.index.isin(panel.genes))
+    if args.validate:
+        sections.append(result.validate(size=size).summary())
+    if args.output:
+        with atomic_path(args.output, inputs) as draft:
+            _write(table, draft)
+    print("\n\n".join(sections))
+
+
+def _sources(args: argparse.Namespace) -> list[Any]:
+    intensities = {ratios.resolve(): bright for ratios, bright in args.intensities}
+    listed = {path.resolve() for path in args.files}
+    files = [*args.files, *(path for path in intensities if path not in listed)]
+    return [
+        TwoColour(path, intensities[path.resolve()], args.log_base)
+        if path.resolve() in intensities
+        else Dataset(path, args.kind)
+        for path in files
+    ]
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    # A spreadsheet would run a symbol that starts like a formula.
+    genes = table.index.str.replace(r"^([=+@-])", r"'\1", regex=True)
+    separator = _OUTPUT_SEPARATORS[path.suffix.lower()]
+    table.set_axis(genes).to_csv(path, sep=separator, float_format="%.8g")

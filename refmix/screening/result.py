@@ -1,0 +1,236 @@
+"""The result of a screen: its table, and the way on to a panel, a validation and plots."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from refmix.errors import InputError, RefmixWarning, listing
+from refmix.screening import plots
+from refmix.screening.panel import USUAL_LIMIT, Panel, choose, pooled_correlation
+from refmix.screening.ranking import Ranking, aggregate, required_datasets
+from refmix.screening.sources import CLASSICAL_CONTROLS
+from refmix.screening.symbols import gene_key
+from refmix.screening.validation import Validation, leave_one_out
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PANEL_POOL = 200
+MAX_PANEL_POOL = 2000
+_SHOWN = ["rank", "rank_product", "n_datasets", "expression", "expression_percentile"]
+
+
+def check_count(name: str, value: Any, most: float = np.inf) -> None:
+    """Raise InputError unless `value` is a whole number from 1 to `most`."""
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        limit = f"from 1 to {most}" if np.isfinite(most) else "of 1 or more"
+        raise InputError(f"{name} must be a whole number {limit}, not {value!r}.")
+
+
+class Screen:
+    """Genes ranked as candidate references across data sets; made by :func:`screen`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        Indexed by gene, best first: `rank`, `rank_product`, `n_datasets`, `expression` (mean log2
+        level), `expression_percentile` (comparable between platforms), and ``rank_in_<name>`` for
+        each data set.
+    datasets : DataFrame
+        Per data set, its kind and size, and the number of rows set aside for each reason.
+    rankings : dict of Ranking
+        Per data set, each gene's mean, SD, score and rank.
+    min_datasets : int
+        The number of data sets that a gene in `table` is in, at least.
+    """
+
+    def __init__(
+        self, rankings: dict[str, Ranking], min_datasets: int | None, aliases: Mapping[str, str]
+    ) -> None:
+        self.rankings = rankings
+        self.min_datasets = required_datasets(min_datasets, len(rankings))
+        self._asked_datasets, self._aliases = min_datasets, aliases
+        everything = aggregate(rankings.values(), 1)
+        self._spelling = everything.pop("symbol")
+        self._by_key = everything[everything["n_datasets"] >= self.min_datasets].copy()
+        if self._by_key.empty:
+            raise InputError(f"No gene is in {self.min_datasets} data sets; lower min_datasets.")
+        self._by_key["rank"] = np.arange(1, len(self._by_key) + 1)
+        self.table = self._by_key.set_axis(self._names(self._by_key.index))
+        counts = {name: ranking.counts for name, ranking in rankings.items()}
+        self.datasets = pd.DataFrame.from_dict(counts, orient="index").rename_axis("dataset")
+
+    def summary(self, top: int = 20) -> str:
+        """Return the data sets, what was set aside in each, and the `top` genes, as text."""
+        check_count("top", top)
+        notes = [f"{name}: {listing(r.notes, 4)}" for name, r in self.rankings.items() if r.notes]
+        return "\n".join(
+            [
+                self.datasets.to_string(index_names=False),
+                *notes,
+                "",
+                f"{len(self.table):,} genes are in at least {self.min_datasets} of "
+                f"{len(self.rankings)} data sets; {len(self._spelling) - len(self.table):,} "
+                "in fewer are not listed.",
+                self.table[_SHOWN].head(top).to_string(float_format="{:.1f}".format, na_rep="-"),
+            ]
+        )
+
+    def __repr__(self) -> str:
+        return self.summary(10)
+
+    def expression(self, genes: str | Iterable[str], dataset: str | None = None) -> pd.DataFrame:
+        """Return the log2 values of `genes` in one data set as screened, samples by genes."""
+        ranking, keys = self._ranking(dataset), self._keys(genes)
+        values = ranking.values(keys)
+        absent = [key for key in keys if key not in values]
+        if absent:
+            raise InputError(f"{ranking.name} has no samples' values for {listing(absent)}.")
+        return values.set_axis(self._names(keys), axis=1)
+
+    def panel(
+        self,
+        size: int = 12,
+        *,
+        targets: str | Iterable[str] = (),
+        include: str | Iterable[str] = (),
+        exclude: str | Iterable[str] = (),
+        percentile: tuple[float, float] | None = None,
+        max_correlation: float | None = None,
+        top: int = PANEL_POOL,
+    ) -> Panel:
+        """Propose top genes that are not co-regulated with each other or with `targets`.
+
+        Parameters
+        ----------
+        size : int
+            The number of genes.
+        targets : sequence of str
+            The genes of interest. They are never members.
+        include, exclude : sequence of str
+            Genes that must, or must not, be members.
+        percentile : (float, float), optional
+            The range of `expression_percentile` to choose from.
+        max_correlation : float, optional
+            The highest pooled correlation allowed. By default 0.3, raised with a warning if the
+            panel cannot be filled otherwise.
+        top : int
+            How many of the best genes to consider, at most 2,000.
+        """
+        check_count("top", top, MAX_PANEL_POOL)
+        check_count("size", size, top)
+        if max_correlation is not None and not 0 <= max_correlation <= 1:
+            raise InputError(f"max_correlation must be from 0 to 1, not {max_correlation}.")
+        if not any(ranking.read_rows for ranking in self.rankings.values()):
+            raise InputError("A panel needs correlations, so at least one matrix of samples.")
+        aims, fixed, barred = self._keys(targets), self._keys(include), self._keys(exclude)
+        clash = set(fixed) & {*aims, *barred}
+        if clash:
+            raise InputError(f"{listing(sorted(clash))}: included, yet excluded or a target.")
+        if len(fixed) > size:
+            raise InputError(f"include names {len(fixed)} genes, but size is {size}.")
+        pool = self._by_key.drop([*aims, *fixed, *barred], errors="ignore")
+        if percentile is not None:
+            pool = pool[pool["expression_percentile"].between(*percentile)]
+        keys = [*fixed, *pool.index[:top], *aims]
+        correlation = pooled_correlation((r.values(keys) for r in self.rankings.values()), keys)
+        unknown = [
+            key
+            for key, own in zip(keys, np.diag(correlation), strict=True)
+            if np.isnan(own) and key in (*fixed, *aims)
+        ]
+        if unknown:
+            raise InputError(f"No matrix has varying values for {listing(unknown)}.")
+        choice = choose(correlation, size, len(fixed), len(aims), max_correlation)
+        if max_correlation is None and choice.limit > USUAL_LIMIT:
+            warnings.warn(
+                f"Filling the panel took correlations of up to {choice.limit:g}.",
+                RefmixWarning,
+                stacklevel=2,
+            )
+        ranks = self._by_key[_SHOWN].reindex(keys).set_axis(self._names(keys))
+        return Panel.from_choice(choice, ranks, correlation, len(aims))
+
+    def validate(
+        self, top: int = 100, size: int = 12, controls: Iterable[str] = CLASSICAL_CONTROLS
+    ) -> Validation:
+        """Leave each data set out, and judge in it what the rest choose.
+
+        Parameters
+        ----------
+        top : int
+            How many top genes of the rest to look up in the left-out ranking.
+        size : int
+            The size of the panel, and of the set of plain top genes it is compared with.
+        controls : sequence of str
+            A further set to compare.
+        """
+        check_count("top", top)
+        check_count("size", size, PANEL_POOL)
+        keys = self._keys(controls, strict=controls is not CLASSICAL_CONTROLS)
+        return leave_one_out(self.rankings, self._asked_datasets, top, size, PANEL_POOL, keys)
+
+    def plot_loess(
+        self,
+        dataset: str | None = None,
+        highlight: str | Iterable[str] = (),
+        *,
+        corrected: bool = False,
+        ax: Any = None,
+    ) -> Axes:
+        """Plot SD against mean with the LOESS trend, before or after correction (Figure 1)."""
+        return plots.plot_loess(self._ranking(dataset), self._keys(highlight), corrected, ax)
+
+    def plot_scores(
+        self, dataset: str | None = None, highlight: str | Iterable[str] = (), *, ax: Any = None
+    ) -> Axes:
+        """Plot corrected SD against mean, shaded by score, with equal-score curves (Figure 2)."""
+        return plots.plot_scores(self._ranking(dataset), self._keys(highlight), ax)
+
+    def plot_validation(
+        self,
+        dataset: str | None = None,
+        highlight: str | Iterable[str] = CLASSICAL_CONTROLS,
+        *,
+        top: int = 100,
+        also_without: str | Iterable[str] = (),
+        ax: Any = None,
+    ) -> Axes:
+        """Plot in `dataset` the `top` genes of the other data sets (Figure 3).
+
+        `also_without` names further data sets to leave out; the paper left out two.
+        """
+        check_count("top", top)
+        more = [also_without] if isinstance(also_without, str) else also_without
+        left_out = [self._ranking(name).name for name in (dataset, *more)]
+        rest = [ranking for name, ranking in self.rankings.items() if name not in left_out]
+        if not rest:
+            raise InputError("No data set is left to choose genes from.")
+        leaders = list(aggregate(rest, self._asked_datasets).index[:top])
+        keys = self._keys(highlight, strict=highlight is not CLASSICAL_CONTROLS)
+        return plots.plot_validation(self._ranking(dataset), leaders, keys, ax)
+
+    def _ranking(self, name: str | None) -> Ranking:
+        """Return the data set of that name; by default the first that is not a ranked list."""
+        if name is None:
+            return max(self.rankings.values(), key=lambda ranking: "mean" in ranking.table)
+        if str(name) not in self.rankings:
+            raise InputError(f"There is no data set {name!r}, only {listing(self.rankings)}.")
+        return self.rankings[str(name)]
+
+    def _keys(self, genes: str | Iterable[str], strict: bool = True) -> list[str]:
+        names = [genes] if isinstance(genes, str) else genes
+        keys = list(dict.fromkeys(gene_key(name, self._aliases) for name in names))
+        unknown = [key for key in keys if key not in self._spelling.index]
+        if strict and unknown:
+            raise InputError(f"No data set has {listing(unknown)}.")
+        return keys
+
+    def _names(self, keys: Any) -> pd.Index:
+        return pd.Index(self._spelling.loc[keys].to_numpy(), name="gene")
