@@ -1,6 +1,11 @@
 """Amplification efficiencies, as users state them and from standard curves."""
 
-from refmix.errors import InputError
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from refmix.errors import InputError, RefmixWarning, listing
 
 _FACTORS = (1.4, 2.35)
 
@@ -34,3 +39,61 @@ def amplification_factor(value: float | str) -> float:
         f"{value!r} is not a plausible efficiency. Give a factor such as 1.95, a percentage "
         "such as 95%, or the slope of a standard curve such as -3.45."
     )
+
+
+def standard_curves(wells: pd.DataFrame) -> pd.DataFrame:
+    """Fit each gene's standard curve: Cq against the log10 of the known quantity.
+
+    A gene's standards on several plates share one slope, with an intercept for each plate.
+
+    Parameters
+    ----------
+    wells
+        A table from `read_qpcr`. Its wells of status ``standard`` that have a Cq and a
+        ``standard_quantity`` are used.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by gene, with ``efficiency`` (the amplification factor), its standard error
+        ``efficiency_se``, ``slope``, ``r_squared``, ``points`` and ``dilutions``. With fewer than
+        three dilutions or an implausible slope, the efficiency is NaN and a warning says so.
+    """
+    needed = ["gene", "cq", "status", "standard_quantity"]
+    if set(needed) <= set(wells):
+        wells = wells[(wells["status"] == "standard") & (wells["standard_quantity"] > 0)]
+        wells = wells[wells["cq"].notna()]
+    if not set(needed) <= set(wells) or wells.empty:
+        raise InputError("There are no standards with both a Cq and a known quantity.")
+    curves = {gene: _fit_curve(rows) for gene, rows in wells.groupby("gene", sort=False)}
+    table = pd.DataFrame.from_dict(curves, orient="index").rename_axis("gene")
+    unusable = (table["dilutions"] < 3) | ~table["efficiency"].between(*_FACTORS)
+    if unusable.any():
+        table.loc[unusable, ["efficiency", "efficiency_se"]] = np.nan
+        warnings.warn(
+            f"No efficiency for {listing(table.index[unusable])}: a standard curve needs three "
+            "dilutions and a plausible slope.",
+            RefmixWarning,
+            stacklevel=2,
+        )
+    return table
+
+
+def _fit_curve(wells: pd.DataFrame) -> dict[str, float]:
+    points = pd.DataFrame({"x": np.log10(wells["standard_quantity"]), "y": wells["cq"]})
+    plates = points.groupby(wells["plate"].to_numpy() if "plate" in wells else np.zeros(len(wells)))
+    x, y = (points - plates.transform("mean")).to_numpy().T
+    residual_df = len(x) - plates.ngroups - 1
+    with np.errstate(all="ignore"):
+        slope = x @ y / (x @ x)
+        residual = np.sum((y - slope * x) ** 2)
+        slope_se = np.sqrt(residual / residual_df / (x @ x)) if residual_df > 0 else np.nan
+        factor = 10 ** (-1 / slope)
+        return {
+            "efficiency": factor,
+            "efficiency_se": factor * np.log(10) * slope_se / slope**2,
+            "slope": slope,
+            "r_squared": 1 - residual / (y @ y),
+            "points": len(x),
+            "dilutions": points["x"].nunique(),
+        }

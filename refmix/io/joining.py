@@ -1,0 +1,223 @@
+"""Join tables of wells to each other, to a plate map and to a sample sheet."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from refmix.errors import InputError, listing
+from refmix.io.block import Block, Notes
+from refmix.io.names import alike, level_key, loose_key, name_key, respellings
+from refmix.io.values import decimal_mark, to_numbers, typed_column
+from refmix.scales import SCALES
+
+LABELS = ("sample", "gene", "well", "plate", "dye", "role")
+_OWN_COLUMNS = frozenset(
+    {"sample", "gene", "status", "well", "control", "standard_quantity", *SCALES}
+)
+
+
+def gather(parts: Iterable[Sequence[str]]) -> np.ndarray:
+    """Return the cells of several columns as one array of Python strings."""
+    return np.array(list(chain.from_iterable(parts)), dtype=object)
+
+
+class PlateMap:
+    """Gives wells the names that a plate map has for their plate, position and dye."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.keys = [key for key in ("plate", "well", "dye") if key in table]
+        self.columns = {name: list(table[name]) for name in table if name not in self.keys}
+        self.rows: dict[tuple[str, ...], int] = {}
+        for at, cells in enumerate(zip(*(table[key] for key in self.keys), strict=True)):
+            if self.rows.setdefault(tuple(map(_map_key, self.keys, cells)), at) != at:
+                raise InputError(
+                    f"The plate map has two different rows for {' '.join(cells)}. Add a plate or "
+                    "dye column to tell them apart."
+                )
+
+    def apply(self, block: Block, notes: Notes) -> None:
+        """Change `block` in place; the map's names take the place of the file's."""
+        if absent := [key for key in self.keys if key not in block.labels]:
+            raise InputError(f"the plate map goes by {absent[0]}, but the file has no such column.")
+        keys = []
+        for key in self.keys:
+            lookup = {cell: _map_key(key, cell) for cell in set(block.labels[key])}
+            keys.append(map(lookup.__getitem__, block.labels[key]))
+        rows = [self.rows.get(key) for key in zip(*keys, strict=True)]
+        if rows.count(None) == len(rows):
+            example = ", ".join(f"{key} {block.labels[key][0]!r}" for key in self.keys)
+            if any(block.labels.get("gene", ())) and "plate" in self.keys:
+                notes.add(f"The plate map has no row for this file ({example}).", urgent=True)
+                return
+            raise InputError(f"no row of the plate map fits the file, which starts with {example}.")
+        for name, column in self.columns.items():
+            cells = ["" if row is None else column[row] for row in rows]
+            name = _lacking(block) if name == "name" else name
+            if name == "amount":
+                block.amounts = to_numbers(cells, decimal_mark(column))
+            elif name not in LABELS:
+                block.covariates = {**block.covariates, name: cells}
+            else:
+                old = block.labels.get(name, [""] * len(rows))
+                pairs = list(zip(cells, old, strict=True))
+                block.labels[name] = [new or was for new, was in pairs]
+                if changed := sum(bool(new and was and new != was) for new, was in pairs):
+                    notes.add(f"The plate map changed the {name} of {changed} wells.")
+                if name == "sample" and None in rows:
+                    # Their names may be only the placeholders of the instrument.
+                    left = sum(
+                        row is None and bool(was) for row, was in zip(rows, old, strict=True)
+                    )
+                    if left:
+                        notes.add(
+                            f"{left} wells that the plate map lacks keep their sample names.",
+                            urgent="gene" not in self.columns,
+                        )
+
+
+def _map_key(key: str, cell: str) -> str:
+    if key == "plate" and PurePath(cell).suffix.lower() in (
+        ".csv",
+        ".txt",
+        ".tsv",
+        ".xls",
+        ".xlsx",
+        ".rdml",
+    ):
+        cell = cell.rpartition(".")[0]
+    return cell if key == "well" else name_key(cell)
+
+
+def _lacking(block: Block) -> str:
+    lacking = [field for field in ("sample", "gene") if not any(block.labels.get(field, ()))]
+    if len(lacking) != 1:
+        raise InputError(
+            "write 'sample' or 'gene' in the corner of the plate map, to say what it holds."
+        )
+    return lacking[0]
+
+
+def merge_spellings(
+    names: np.ndarray,
+    what: str,
+    notes: Notes,
+    official: Iterable[str] = (),
+    key: Callable[[str], str] = name_key,
+) -> np.ndarray:
+    """Return `names` with those that differ only by case or spaces spelt one way."""
+    codes, distinct = pd.factorize(names)
+    counts = Counter(dict(zip(distinct, np.bincount(codes[codes >= 0]).tolist(), strict=True)))
+    changes = respellings(counts, official, key)
+    if not changes:
+        return names
+    pairs = listing(f"{old!r} as {new!r}" for old, new in changes.items())
+    pooled = len({changes.get(name, name) for name in counts}) < len(counts)
+    notes.add(
+        f"Read {what} that differ only by case or spaces as one: {pairs}.",
+        urgent=pooled and what == "samples",
+    )
+    return np.array([*(changes.get(name, name) for name in distinct), None], dtype=object)[codes]
+
+
+def report_lookalikes(genes: Iterable[str], notes: Notes) -> None:
+    """Report genes that may be one gene spelt two ways."""
+    for group in alike(filter(None, genes), loose_key):
+        notes.add(
+            f"The genes {listing(map(repr, group))} look alike but were kept apart.", urgent=True
+        )
+
+
+def carried_columns(blocks: list[Block], samples: np.ndarray) -> dict[str, pd.Series]:
+    """Return the covariates that the files hold, filled in from other wells of the same sample."""
+    spelling: dict[str, str] = {}
+    tables = [
+        {
+            spelling.setdefault(name_key(name), name): cells
+            for name, cells in block.covariates.items()
+        }
+        for block in blocks
+    ]
+    columns = {}
+    for name in spelling.values():
+        cells = gather(
+            table.get(name, [""] * len(block.values))
+            for table, block in zip(tables, blocks, strict=True)
+        )
+        with_text = pd.Series(cells, dtype=object).where(cells != "")
+        if with_text.isna().any():
+            by_sample = with_text.groupby(samples)
+            if (by_sample.nunique().drop("", errors="ignore") <= 1).all():
+                cells = np.where(
+                    samples == "", cells, by_sample.transform("first").to_numpy(object, na_value="")
+                )
+        columns[name] = typed_column(list(cells))
+    return columns
+
+
+def sheet_columns(
+    sheet: pd.DataFrame, samples: np.ndarray, is_sample: np.ndarray, notes: Notes
+) -> dict[str, pd.Series]:
+    """Return the sheet's columns with one row a well, and report names that either side lacks."""
+    measured = pd.unique(samples[is_sample])
+    unlisted = [name for name in measured if name not in sheet.index]
+    unused = list(sheet.index[~sheet.index.isin(pd.unique(samples))])
+    if len(unlisted) == len(measured) > 0:
+        raise InputError(
+            f"No sample is in the sample sheet. The files have {listing(unlisted, 4)}; the sheet "
+            f"has {listing(sheet.index, 4)}."
+        )
+    if unlisted:
+        similar = {loose_key(name): name for name in unused}
+        described = (
+            f"{name} (the sheet has {similar[loose_key(name)]})"
+            if loose_key(name) in similar
+            else name
+            for name in unlisted
+        )
+        notes.add(f"Samples that the sample sheet lacks: {listing(described, 30)}.", urgent=True)
+    if unused:
+        notes.add(f"Rows of the sample sheet without wells: {listing(unused, 30)}.")
+    joined = sheet.reindex(pd.Index(samples, dtype=object)).reset_index(drop=True)
+    return {name: joined[name] for name in joined}
+
+
+def add_covariates(
+    frame: pd.DataFrame, columns: dict[str, pd.Series], notes: Notes
+) -> pd.DataFrame:
+    """Return `frame` with `columns`, none of which takes another's place unremarked."""
+    present = {name_key(name): name for name in frame}
+    added = {}
+    for name, column in columns.items():
+        if column.dtype == object and pd.api.types.infer_dtype(column) == "string":
+            levels = merge_spellings(column.to_numpy(), f"levels of {name!r}", notes, key=level_key)
+            column = pd.Series(levels).where(pd.notna(levels), np.nan)
+        if name in _OWN_COLUMNS or (name_key(name) == "plate" and "plate" in frame):
+            new = f"sample_{name}"
+            if new in frame or new in columns:
+                raise InputError(f"Rename the column {name!r}: the table of wells has its own.")
+            notes.add(f"The column {name!r} is now {new!r}: the wells have their own.", urgent=True)
+            name = new
+        twin = present.get(name_key(name))
+        if twin is None or twin in _OWN_COLUMNS:
+            added[name] = column
+        else:
+            added[name] = _reconcile(frame[twin], column, frame["sample"])
+            frame = frame.drop(columns=twin)
+    return pd.concat([frame, pd.DataFrame(added)], axis=1) if added else frame
+
+
+def _reconcile(in_file: pd.Series, in_sheet: pd.Series, samples: pd.Series) -> pd.Series:
+    pairs = pd.DataFrame({"sample": samples, "file": in_file, "sheet": in_sheet}).dropna()
+    for sample, first, second in pairs.drop_duplicates().itertuples(index=False):
+        if first != second and level_key(str(first)) != level_key(str(second)):
+            raise InputError(
+                f"Sample {sample} has {in_sheet.name} {first!r} in the measurements but {second!r} "
+                "in the sample sheet. Correct one, or rename the column."
+            )
+    if (in_sheet.isna() & in_file.notna()).any():
+        return in_sheet.astype(object).where(in_sheet.notna(), in_file).infer_objects()
+    return in_sheet

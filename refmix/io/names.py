@@ -1,0 +1,99 @@
+"""Names of samples, genes and wells: tidied for output, and reduced to keys for matching."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_INVISIBLE = dict.fromkeys(map(ord, "\x00\u200b\u200c\u200d\u2060\ufeff"))
+_POSITION = re.compile(r"([A-Za-z]{1,2}) ?0*(\d{1,2})")
+_OTHER_WELL = re.compile(r"\d{1,5}|S\d+-A\d+|[A-Z]\d+[a-h]\d")  # tubes, Biomark, OpenArray
+_GENOTYPE = re.compile(r"(\w+)/\1|(?:([a-z])\2)+")
+_NEGATIVE_CONTROL = re.compile(
+    r"(.*[\W_])?(ntc|nrt|no[\W_]?rt|rt[\W_]?minus|minus[\W_]?rt|no[\W_]?template)\d*([\W_].*)?"
+    r"|(.*[\s_(])?-\s?rt\)?|rt\s?-|h2o|dh2o|ddh2o|water|blank"
+)
+
+
+def each(function: Callable[[str], T], cells: Sequence[str]) -> list[T]:
+    """Apply `function` to every cell, calling it once for each distinct one."""
+    results = {cell: function(cell) for cell in set(cells)}
+    return list(map(results.__getitem__, cells))
+
+
+def tidy(name: str) -> str:
+    """Return `name` as typed, less padding and characters that cannot be seen."""
+    if not name.isascii() or "\x00" in name:
+        name = unicodedata.normalize("NFC", name).translate(_INVISIBLE)
+    return " ".join(name.split())
+
+
+def name_key(name: str) -> str:
+    """Return what is left of a name without case and spaces; '1 11' and '11 1' stay apart."""
+    name = tidy(unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"(?<!\d) | (?!\d)", "", name) if " " in name else name
+
+
+def loose_key(name: str) -> str:
+    """Return a key under which names are alike enough to report, but not to merge."""
+    return "".join(part.lstrip("0") for part in re.findall(r"[^\W\d_]+|\d+", name_key(name)))
+
+
+def level_key(level: str) -> str:
+    """Return the key of a covariate's level, where case tells genotypes such as Aa and aa apart."""
+    key = name_key(level)
+    return level if (len(key) == 1 and key not in "fm") or _GENOTYPE.fullmatch(key) else key
+
+
+@lru_cache(maxsize=20_000)
+def well_name(cell: str) -> str:
+    """Return A1 for a01, a tube's number as it is, and nothing if `cell` is not a well."""
+    cell = tidy(cell).removesuffix(".0")
+    if position := _POSITION.fullmatch(cell):
+        return position[1].upper() + position[2]
+    return (
+        cell.upper() if _OTHER_WELL.fullmatch(cell) or _OTHER_WELL.fullmatch(cell.upper()) else ""
+    )
+
+
+def names_negative_control(sample: str) -> bool:
+    """Tell whether a sample's name says that it has no template or no reverse transcriptase."""
+    return len(sample) < 100 and bool(_NEGATIVE_CONTROL.fullmatch(sample.casefold()))
+
+
+def alike(names: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+    """Return the groups of two or more distinct `names` that share a key."""
+    groups = defaultdict(list)
+    for name in dict.fromkeys(names):
+        groups[key(name)].append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def respellings(
+    counts: Counter[str], official: Iterable[str] = (), key: Callable[[str], str] = name_key
+) -> dict[str, str]:
+    """Map each stray spelling to the official one, or else to the commonest.
+
+    Spellings that are both official are different names and stay apart.
+    """
+    official = dict.fromkeys(official)
+    changes = {}
+    for group in alike([*counts, *official], key):
+        listed = [name for name in group if name in official]
+        if len(listed) < 2:
+            chosen = listed[0] if listed else max(group, key=counts.__getitem__)
+            changes.update({name: chosen for name in group if name != chosen})
+    return changes
+
+
+def fill_down(names: Sequence[str]) -> list[str]:
+    """Repeat each name over the blanks after it, if every name has equally many of them."""
+    starts = [index for index, name in enumerate(names) if name]
+    step = len(names) // max(len(starts), 1)
+    if step < 2 or starts != list(range(0, len(names), step)):
+        return list(names)
+    return [names[index - index % step] for index in range(len(names))]

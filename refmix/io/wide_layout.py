@@ -1,0 +1,172 @@
+"""Find the header and the rows of a table that has one column for each gene or each sample."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from refmix.errors import InputError
+from refmix.io import vocabulary as words
+from refmix.io.block import Notes, Request
+from refmix.io.fields import summary_rows
+from refmix.io.grid import Grid, Row, cell_at, filled
+from refmix.io.names import fill_down, tidy
+from refmix.io.values import is_number, meaning
+
+_DECIMAL = re.compile(r"\s*-?\d*[.,]\d*[1-9]")
+_AFFIX = re.compile(
+    r"^c[tq][ _.:-]+(?=\D|\d+[a-z])|[ _.]+c[tq]$|\s*\(c[tq]\)$|[ _.-]+\(?rep(licate)?[ _.]?\d+\)?$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table's column names and columns, and the row of the grid that each row came from."""
+
+    names: list[str]
+    columns: list[Row]
+    rows: list[int]
+
+
+def find_layouts(grid: Grid, request: Request, notes: Notes) -> list[Layout]:
+    """Return the table of numbers in `grid`, cut wherever its header recurs."""
+    used = [at for at, row in enumerate(grid.rows) if filled(row) and not _is_comment(row)]
+    extents = Counter(_extent(grid.rows[at]) for at in used if any(map(is_number, grid.rows[at])))
+    width = max(extents, key=lambda extent: extents[extent] * extent, default=0)
+    first = _find_header(grid, used, width, request) if width > 1 else None
+    if first is None:
+        return []
+    label = _label_in(grid.rows[first], request)
+    tables = [[first]]
+    for at in used[used.index(first) + 1 :]:
+        row = grid.rows[at]
+        if row == grid.rows[first] or (
+            label and _label_in(row, request) == label and not _has_decimals(row)
+        ):
+            tables.append([at])
+        else:
+            tables[-1].append(at)
+    layouts = [_layout(grid, header, rest, width, request, notes) for header, *rest in tables]
+    return [layout for layout in layouts if layout.rows]
+
+
+def gene_in(name: str) -> str:
+    """Return GAPDH for a column called 'GAPDH Ct', 'Cq (GAPDH)' or 'GAPDH rep 2'."""
+    if len(name) > 200:
+        return name
+    bracketed = re.fullmatch(r"c[tq] ?\((.+)\)", name, re.IGNORECASE)
+    return bracketed[1] if bracketed else _AFFIX.sub("", _AFFIX.sub("", name)) or name
+
+
+def _is_comment(row: Row) -> bool:
+    return bool(row) and row[0].startswith("#") and len(filled(row)) == 1
+
+
+def _extent(row: Row) -> int:
+    return next((at + 1 for at in range(len(row) - 1, -1, -1) if row[at].strip()), 0)
+
+
+def _has_decimals(row: Row) -> bool:
+    return any(_DECIMAL.match(cell[:50]) and is_number(cell) for cell in row)
+
+
+def _label_in(row: Row, request: Request) -> str:
+    """Return the field, sample or gene, that a cell at either end of `row` names."""
+    for cell in (*row[:8], *row[-3:]):
+        field = "" if cell[:1].isdigit() else words.FIELD_OF.get(request.key(cell), ("",))[0]
+        if field in ("sample", "gene"):
+            return field
+    return ""
+
+
+def _find_header(grid: Grid, used: list[int], width: int, request: Request) -> int | None:
+    """Return the fullest row above the numbers, for preference one that says sample or gene."""
+    scores: dict[int, tuple[int, bool, int]] = {}
+    for at in used:
+        row = grid.rows[at]
+        count, labelled = len(filled(row)), bool(_label_in(row, request))
+        if not labelled and _has_decimals(row):
+            if _extent(row) >= width and (scores or width > 2):
+                break
+        elif count > 1:
+            scores[at] = (min(count, width - 1), labelled, -at)
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _layout(
+    grid: Grid, header: int, rest: list[int], width: int, request: Request, notes: Notes
+) -> Layout:
+    names = [tidy(cell) for cell in grid.rows[header]]
+    if rest and _is_subheader(grid.rows[rest[0]]) and not _is_subheader(names):
+        names, rest = _spread(names, grid.rows[rest[0]]), rest[1:]
+    elif header and _is_subheader(names):
+        names = _spread([tidy(cell) for cell in grid.rows[header - 1]], names)
+    body = _without_footers(grid, rest, width)
+    labels = [(filled(grid.rows[at]) or [""])[0] for at in body]
+    summaries = summary_rows(labels)
+    body = [at for position, at in enumerate(body) if position not in summaries]
+    skipped = set(rest).difference(body)
+    lost = [at for at in skipped if _has_decimals(grid.rows[at]) and not summaries]
+    notes.skipped(grid, list(skipped), urgent=bool(lost))
+    # R leaves out the header's cell above its row names.
+    row_names = not _label_in(names, request) and all(
+        len(row := grid.rows[at]) == len(names) + 1 and _has_decimals(row) and row[-1].strip()
+        for at in body
+    )
+    columns = grid.columns(header, body, spare=int(row_names))
+    names = [""] * row_names + names + [""] * len(columns)
+    return Layout(_name_replicates(names[: len(columns)], columns), columns, body)
+
+
+def _is_replicate_label(cell: str) -> bool:
+    key = words.header_key(cell)
+    return key in ("ct", "cq", "cp") or words.names_replicate(key)
+
+
+def _is_subheader(row: Row) -> bool:
+    return sum(map(_is_replicate_label, row)) > 1 and not _has_decimals(row)
+
+
+def _spread(upper: list[str], lower: Row) -> list[str]:
+    """Name each Ct column after the gene that stands above it or to the left of that."""
+    names, gene = [], ""
+    for column in range(max(len(upper), len(lower))):
+        above, below = cell_at(upper, column), tidy(cell_at(lower, column))
+        if _is_replicate_label(below):
+            gene = above or gene
+            if not gene:
+                raise InputError(f"no gene is named above the column {below!r}.")
+            names.append(gene)
+        else:
+            names.append(below if meaning(below) != "blank" else above)
+    return names
+
+
+def _name_replicates(names: list[str], columns: list[Row]) -> list[str]:
+    """Fill a header such as 'GAPDH,,,ACTB,,', which merged cells leave behind."""
+    numeric = [at for at, cells in enumerate(columns) if _has_decimals(cells)]
+    if len(set(filter(None, (names[at] for at in numeric)))) > 1:
+        for at, name in zip(numeric, fill_down([names[at] for at in numeric]), strict=True):
+            names[at] = name
+    return names
+
+
+def _without_footers(grid: Grid, rows: list[int], width: int) -> list[int]:
+    def measured(at: int) -> bool:
+        return any(is_number(cell) or meaning(cell) == "nondetect" for cell in grid.rows[at])
+
+    def short(at: int) -> bool:
+        return len(filled(grid.rows[at])) <= 2 and _extent(grid.rows[at]) < width
+
+    rows = [
+        at for at in rows if sum(meaning(cell) != "blank" for cell in filled(grid.rows[at])) > 1
+    ]
+    end = len(rows)
+    while end and short(rows[end - 1]):
+        end -= 1
+    # Short rows at the end are a footer from the first empty row on.
+    gaps = (i for i in range(max(end, 1), len(rows)) if not filled(grid.rows[rows[i] - 1]))
+    rows = rows[: next(gaps, len(rows))]
+    while rows and not measured(rows[-1]) and len(filled(grid.rows[rows[-1]])) < width:
+        rows.pop()
+    return rows
