@@ -1,5 +1,6 @@
 """Amplification efficiencies, as users state them and from standard curves."""
 
+import unicodedata
 import warnings
 
 import numpy as np
@@ -24,7 +25,12 @@ def amplification_factor(value: float | str) -> float:
     InputError
         If no reading of `value` gives a factor between 1.4 and 2.35.
     """
-    text = str(value).strip().replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    text = (
+        unicodedata.normalize("NFKC", str(value))
+        .strip()
+        .replace(",", ".")
+        .replace("\N{MINUS SIGN}", "-")
+    )
     try:
         number = float(text.removesuffix("%"))
     except ValueError:

@@ -83,6 +83,10 @@ def apply_flags(
         if "ok" in stated and _STATUSES.issuperset(filter(None, stated)):
             used.add(fields["status"])
             roles = labels["role"] = list(labels.get("role", [""] * len(status)))
+            kinds = each(words.role_of, columns[fields["control"]]) if "control" in fields else []
+            if any(kinds):
+                used.add(fields["control"])
+                roles[:] = [kind or role for kind, role in zip(kinds, roles, strict=True)]
             for index, word in enumerate(stated):
                 if word in ("control", "standard"):
                     roles[index] = roles[index] or word.replace("control", "negative")

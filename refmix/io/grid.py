@@ -23,7 +23,7 @@ MAX_BYTES = 100_000_000
 MAX_CELLS = 20_000_000
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x07\x08")  # Bio-Rad's software writes the second
-_XLS_SIGNATURE =  b"\xd0\xcf\x11\xe0"
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
 )

@@ -1,7 +1,7 @@
 """Join tables of wells to each other, to a plate map and to a sample sheet."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from pathlib import PurePath
 
@@ -11,7 +11,7 @@ import pandas as pd
 from refmix.errors import InputError, listing
 from refmix.io.block import Block, Notes
 from refmix.io.names import alike, level_key, loose_key, name_key, respellings
-from refmix.io.values import decimal_mark, to_numbers, typed_column
+from refmix.io.values import decimal_mark, is_number, to_numbers, typed_column
 from refmix.scales import SCALES
 
 LABELS = ("sample", "gene", "well", "plate", "dye", "role")
@@ -105,7 +105,7 @@ def merge_spellings(
     names: np.ndarray,
     what: str,
     notes: Notes,
-    official: Iterable[str] = (),
+    official: Collection[str] = (),
     key: Callable[[str], str] = name_key,
 ) -> np.ndarray:
     """Return `names` with those that differ only by case or spaces spelt one way."""
@@ -115,7 +115,7 @@ def merge_spellings(
     if not changes:
         return names
     pairs = listing(f"{old!r} as {new!r}" for old, new in changes.items())
-    pooled = len({changes.get(name, name) for name in counts}) < len(counts)
+    pooled = any(name not in official for name in changes.values())
     notes.add(
         f"Read {what} that differ only by case or spaces as one: {pairs}.",
         urgent=pooled and what == "samples",
@@ -123,12 +123,27 @@ def merge_spellings(
     return np.array([*(changes.get(name, name) for name in distinct), None], dtype=object)[codes]
 
 
-def report_lookalikes(genes: Iterable[str], notes: Notes) -> None:
-    """Report genes that may be one gene spelt two ways."""
-    for group in alike(filter(None, genes), loose_key):
+def report_lookalikes(names: Iterable[str], what: str, notes: Notes) -> None:
+    """Report names that may be one name spelt two ways."""
+    for group in alike(filter(None, names), loose_key)[:20]:
+        if len(set(map(name_key, group))) > 1:
+            notes.add(
+                f"The {what} {listing(map(repr, group))} look alike but were kept apart.",
+                urgent=True,
+            )
+
+
+def _tidy_levels(column: pd.Series, name: str, notes: Notes) -> pd.Series:
+    levels = merge_spellings(column.to_numpy(object), f"levels of {name!r}", notes, key=level_key)
+    distinct = list(pd.unique(levels[pd.notna(levels)]))
+    text = [level for level in distinct if not is_number(level)]
+    report_lookalikes(text, f"levels of {name!r}", notes)
+    if 0 < len(text) < len(distinct) / 2 or (len(text) == 1 < len(distinct)):
         notes.add(
-            f"The genes {listing(map(repr, group))} look alike but were kept apart.", urgent=True
+            f"The column {name!r} is text, not numbers, because of {listing(map(repr, text))}.",
+            urgent=True,
         )
+    return pd.Series(np.where(pd.notna(levels), levels, np.nan))
 
 
 def carried_columns(blocks: list[Block], samples: np.ndarray) -> dict[str, pd.Series]:
@@ -192,9 +207,8 @@ def add_covariates(
     present = {name_key(name): name for name in frame}
     added = {}
     for name, column in columns.items():
-        if column.dtype == object and pd.api.types.infer_dtype(column) == "string":
-            levels = merge_spellings(column.to_numpy(), f"levels of {name!r}", notes, key=level_key)
-            column = pd.Series(levels).where(pd.notna(levels), np.nan)
+        if pd.api.types.infer_dtype(column) == "string":
+            column = _tidy_levels(column, name, notes)
         if name in _OWN_COLUMNS or (name_key(name) == "plate" and "plate" in frame):
             new = f"sample_{name}"
             if new in frame or new in columns:

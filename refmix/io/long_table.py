@@ -14,9 +14,10 @@ from refmix.io.fields import apply_flags, find_fields, read_labels, summary_rows
 from refmix.io.grid import Grid, Row, cell_at, check_size, filled
 from refmix.io.names import each, fill_down, tidy, well_name
 from refmix.io.values import decimal_mark, is_number, meaning, read_values, to_numbers
+from refmix.io.wide_layout import gene_in
 
 _DIGITS = frozenset("0123456789")
-_GENE_IN_TITLE = re.compile(r"(?:analysis of|data for) .*?\((?!page \d)(.+)\)", re.IGNORECASE)
+_GENE_IN_TITLE = re.compile(r"(?:analysis of|data for) .*?\((.+)\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,9 @@ def _heads_wide_table(grid: Grid, header: _Header) -> bool:
         cells = {grid.rows[header.row][column].strip() for column in header.values}
         named_above = sum(bool(cell_at(above, column)) for column in header.values) > 1
         return named_above or (len(cells) > 1 and all("(" in cell for cell in cells))
+    row = [cell.strip() for cell in grid.rows[header.row]]
+    if "(" in row[header.values[0]] and sum(gene_in(cell) != cell for cell in row) > 1:
+        return not words.MEAN_CQ & set(header.keys)
     others = [key for key in header.keys if key and key not in words.FIELD_OF]
     may_be_gene = header.keys[header.values[0]] in ("cp", "crt")
     return may_be_gene and len(others) > 1 and "well" not in header.fields
@@ -111,7 +115,7 @@ def _body(grid: Grid, header: _Header, request: Request, notes: Notes) -> tuple[
     end, after_gap = len(rows), False
     for at in range(header.row + 1, len(rows)):
         row = rows[at]
-        if len(row) > column and row[column][:1] in _DIGITS:
+        if len(row) > column and row[column].lstrip()[:1] in _DIGITS:
             numbered.append(at)
             after_gap = False
         elif not any(row) or not (cells := filled(row)):
@@ -132,6 +136,13 @@ def _body(grid: Grid, header: _Header, request: Request, notes: Notes) -> tuple[
             break
         else:
             others.append(at)
+    if (
+        end < len(rows)
+        and others
+        and len(filled(rows[others[-1]])) == 1
+        and others[-1] > max(numbered, default=0)
+    ):
+        others.pop()  # the next table's title
     kept = _wells_among(others, numbered, grid, header)
     body = sorted(numbered + kept)
     summaries = _summaries(grid, header, body)
@@ -153,6 +164,8 @@ def _starts_other_table(row: Row, header: _Header) -> bool:
 def _wells_among(others: list[int], numbered: list[int], grid: Grid, header: _Header) -> list[int]:
     """Return those rows without a number that are wells, and not titles or footers."""
     named = [header.fields[field] for field in ("sample", "gene") if field in header.fields]
+    well = header.fields.get("well")
+    has_wells = bool(numbered and well_name(cell_at(grid.rows[numbered[0]], well)))
     seen: list[set[str]] = []
     kept = []
     for at in others:
@@ -160,10 +173,15 @@ def _wells_among(others: list[int], numbered: list[int], grid: Grid, header: _He
         cells = [cell_at(row, column) for column in header.values]
         if len(filled(row)) < 2 and meaning(cells[0]) in ("", "blank"):
             continue
-        if well_name(cell_at(row, header.fields.get("well"))) or any(
-            is_number(cell) or meaning(cell) not in ("", "blank") for cell in cells
+        has_task = words.role_of(cell_at(row, header.fields.get("task")), trusted=False)
+        if (
+            has_task
+            or well_name(cell_at(row, well))
+            or any(is_number(cell) or meaning(cell) not in ("", "blank") for cell in cells)
         ):
             kept.append(at)
+            continue
+        if has_wells and cell_at(row, well):
             continue
         seen = seen or [
             {cell_at(grid.rows[i], column) for i in numbered} - {""} for column in named
@@ -207,8 +225,8 @@ def _read(grid: Grid, header: _Header, body: list[int], request: Request) -> lis
         labels[field] = names if from_instrument else fill_down(names)
         used.add(fields[field])
     title = _title(grid, header.row)
-    if "gene" not in labels and (named := _GENE_IN_TITLE.search(title)):
-        labels["gene"] = [tidy(named[1])] * len(body)
+    if "gene" not in labels and (gene := _gene_above(grid, header.row)):
+        labels["gene"] = [gene] * len(body)
 
     def place(column: int, index: int) -> str:
         return grid.place(body[index], column)
@@ -253,6 +271,16 @@ def _title(grid: Grid, header: int) -> str:
     for row in reversed(grid.rows[max(header - 3, 0) : header]):
         if cells := filled(row):
             return tidy(cells[0][:200]) if len(cells) == 1 else ""
+    return ""
+
+
+def _gene_above(grid: Grid, header: int) -> str:
+    """Return the gene in the nearest title such as 'Quantitative analysis of Green (28S)'."""
+    for row in reversed(grid.rows[max(header - 8, 0) : header]):
+        if named := _GENE_IN_TITLE.search(" ".join(filled(row))[:200]):
+            return "" if re.fullmatch(r"(?i)page \d+", named[1]) else tidy(named[1])
+        if sum(map(is_number, row)) > 1:
+            break
     return ""
 
 

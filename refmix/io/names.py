@@ -9,7 +9,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_INVISIBLE = dict.fromkeys(map(ord, "\x00\u200b\u200c\u200d\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\x00\u200b\u2060\ufeff"))
 _POSITION = re.compile(r"([A-Za-z]{1,2}) ?0*(\d{1,2})")
 _OTHER_WELL = re.compile(r"\d{1,5}|S\d+-A\d+|[A-Z]\d+[a-h]\d")  # tubes, Biomark, OpenArray
 _GENOTYPE = re.compile(r"(\w+)/\1|(?:([a-z])\2)+")
@@ -40,7 +40,8 @@ def name_key(name: str) -> str:
 
 def loose_key(name: str) -> str:
     """Return a key under which names are alike enough to report, but not to merge."""
-    return "".join(part.lstrip("0") for part in re.findall(r"[^\W\d_]+|\d+", name_key(name)))
+    parts = re.findall(r"[^\W\d_]+|\d+|[#*+<>/]", name_key(name))
+    return "".join(f"({part.lstrip('0')})" if part.isdigit() else part for part in parts)
 
 
 def level_key(level: str) -> str:
@@ -85,7 +86,7 @@ def respellings(
     for group in alike([*counts, *official], key):
         listed = [name for name in group if name in official]
         if len(listed) < 2:
-            chosen = listed[0] if listed else max(group, key=counts.__getitem__)
+            chosen = listed[0] if listed else max(group, key=lambda n: (counts[n], n.isascii()))
             changes.update({name: chosen for name in group if name != chosen})
     return changes
 

@@ -228,6 +228,8 @@ def _assemble(
     )
     gene = joining.merge_spellings(column("gene"), "genes", notes, request.genes or ())
     _check_genes(list(pd.unique(gene)), request, notes)
+    if sheet is None:
+        joining.report_lookalikes(pd.unique(sample), "samples", notes)
     role = _roles(column("role"), sample, values, controls, notes)
     is_control, is_standard = (role == "negative") | (role == "positive"), role == "standard"
 
@@ -264,7 +266,7 @@ def _assemble(
 def _check_genes(found: list[str], request: Request, notes: Notes) -> None:
     if absent := [gene for gene in request.genes or () if gene not in found]:
         raise InputError(f"No file has the genes {listing(absent)}; they have {listing(found)}.")
-    joining.report_lookalikes(found, notes)
+    joining.report_lookalikes(found, "genes", notes)
     if dates := [gene for gene in found if _DATE.fullmatch(gene)]:
         notes.add(
             f"A spreadsheet seems to have turned genes into dates: {listing(dates)}.", urgent=True

@@ -229,4 +229,4 @@ def _find_table(
 
 
 def _is_units(row: Sequence[str]) -> bool:
-    return all(cell.strip() in ("-", "%") or cell.strip()[0] in "([" for cell in filled(row))
+    return all(not words.word_key(cell) or cell.strip()[0] in "([" for cell in filled(row))

@@ -14,7 +14,9 @@ def decode(raw: bytes) -> str:
     from charset_normalizer import from_bytes
 
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(raw, cp_isolation=encodings, threshold=1.0).best()
+    matches = from_bytes(raw, cp_isolation=encodings, threshold=10.0)
+    # Valid UTF-8 is no accident, however odd a short table of numbers looks as prose.
+    match = max(matches, key=lambda m: "utf_8" in m.could_be_from_charset, default=None)
     if match is None:
         raise InputError("The file is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(match).removeprefix("\ufeff")

@@ -28,6 +28,7 @@ _FIELDS = {
     "include": _words("include included inc"),
     "call": _words("ctcall call ampstatus ctcomment"),
     "status": ["status"],
+    "control": ["control"],
     "amount": _words(
         "standardquantity givenconc givenconcentration standard concstd startingquantity sq "
         "quantity qty samplerconc"

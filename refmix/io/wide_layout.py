@@ -12,7 +12,7 @@ from refmix.io.grid import Grid, Row, cell_at, filled
 from refmix.io.names import fill_down, tidy
 from refmix.io.values import is_number, meaning
 
-_DECIMAL = re.compile(r"\s*-?\d*[.,]\d*[1-9]")
+_DECIMAL = re.compile(r"\s*[-\u2212]?\d*[.,]\d*[1-9]")
 _AFFIX = re.compile(
     r"^c[tq][ _.:-]+(?=\D|\d+[a-z])|[ _.]+c[tq]$|\s*\(c[tq]\)$|[ _.-]+\(?rep(licate)?[ _.]?\d+\)?$",
     re.IGNORECASE,
@@ -31,8 +31,10 @@ class Layout:
 def find_layouts(grid: Grid, request: Request, notes: Notes) -> list[Layout]:
     """Return the table of numbers in `grid`, cut wherever its header recurs."""
     used = [at for at, row in enumerate(grid.rows) if filled(row) and not _is_comment(row)]
-    extents = Counter(_extent(grid.rows[at]) for at in used if any(map(is_number, grid.rows[at])))
-    width = max(extents, key=lambda extent: extents[extent] * extent, default=0)
+    numbers: Counter[int] = Counter()
+    for at in used[:200] + used[200 :: max(len(used) // 200, 1)]:
+        numbers[_extent(grid.rows[at])] += sum(map(is_number, grid.rows[at]))
+    width = max(+numbers, key=lambda extent: numbers[extent] * extent**2, default=0)
     first = _find_header(grid, used, width, request) if width > 1 else None
     if first is None:
         return []
@@ -81,7 +83,7 @@ def _label_in(row: Row, request: Request) -> str:
 
 def _find_header(grid: Grid, used: list[int], width: int, request: Request) -> int | None:
     """Return the fullest row above the numbers, for preference one that says sample or gene."""
-    scores: dict[int, tuple[int, bool, int]] = {}
+    scores: dict[int, tuple[int, int, int]] = {}
     for at in used:
         row = grid.rows[at]
         count, labelled = len(filled(row)), bool(_label_in(row, request))
@@ -89,7 +91,8 @@ def _find_header(grid: Grid, used: list[int], width: int, request: Request) -> i
             if _extent(row) >= width and (scores or width > 2):
                 break
         elif count > 1:
-            scores[at] = (min(count, width - 1), labelled, -at)
+            fullness = width - 1 if labelled and count > 2 else min(count, width - 1)
+            scores[at] = (fullness, min(count, width) * labelled, -at)
     return max(scores, key=scores.__getitem__, default=None)
 
 
@@ -167,6 +170,6 @@ def _without_footers(grid: Grid, rows: list[int], width: int) -> list[int]:
     # Short rows at the end are a footer from the first empty row on.
     gaps = (i for i in range(max(end, 1), len(rows)) if not filled(grid.rows[rows[i] - 1]))
     rows = rows[: next(gaps, len(rows))]
-    while rows and not measured(rows[-1]) and len(filled(grid.rows[rows[-1]])) < width:
+    while rows and not measured(rows[-1]) and (width > 2 or rows[-2:-1] != [rows[-1] - 1]):
         rows.pop()
     return rows

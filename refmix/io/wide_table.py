@@ -273,7 +273,10 @@ def _samples_in_rows(
 
     if label is None:
         labels["sample"] = [str(row + 1) for row in range(height)]
-        notes.add("No column is headed 'sample', so each row was taken for a sample of its own.")
+        notes.add(
+            "No column is headed 'sample', so each row was taken for a sample of its own.",
+            urgent=True,
+        )
     else:
         labels["sample"] = fill_down(each(tidy, columns[label]))
         for row, sample in enumerate(labels["sample"]):
