@@ -1,6 +1,8 @@
-"""The package's exception and warning, and the wording that their messages share."""
+"""The package's exception and warning, and the checks and wording that messages share."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -16,3 +18,35 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Return a sentence that points from an unknown `name` to the `known` ones."""
+    spelt = {str(item).casefold(): str(item) for item in known}
+    close = get_close_matches(str(name).casefold(), spelt, n=1, cutoff=0.75)
+    if close:
+        return f"Did you mean {spelt[close[0]]!r}?"
+    return f"There are: {listing(spelt.values(), 12) or 'none'}."
+
+
+def as_names(names: Iterable[object] | str | None) -> tuple[str, ...]:
+    """Return one name, several or None as a tuple of strings."""
+    if names is None:
+        return ()
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return (str(names),)
+    return tuple(map(str, names))
+
+
+def check_count(value: object, name: str, least: int = 1) -> int:
+    """Return `value` if it is a whole number of at least `least`, or raise InputError."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_level(level: float) -> float:
+    """Return a confidence level, or raise InputError."""
+    if not isinstance(level, Real) or not 0.5 <= float(level) < 1:
+        raise InputError(f"level must be at least 0.5 and below 1, such as 0.95, not {level!r}.")
+    return float(level)

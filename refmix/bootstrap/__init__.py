@@ -1,0 +1,1 @@
+"""Resampling, and the corrections that make its limits hold."""

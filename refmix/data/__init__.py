@@ -1,0 +1,1 @@
+"""From a user's DataFrame to checked log expression values."""

@@ -1,0 +1,1 @@
+"""From a formula or a matrix to the design of the mean."""

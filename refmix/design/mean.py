@@ -1,0 +1,225 @@
+"""The mean model of a table: its terms evaluated on the right rows, and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from refmix.data.table import Table
+from refmix.design import basis
+from refmix.design.formula import Formula, Terms
+from refmix.errors import InputError, listing, suggestion
+
+MIN_RESIDUAL_DF = 3
+
+
+@dataclass(frozen=True)
+class MeanModel:
+    """Terms with one row per sample or, if `literal`, the rows of `basis.literal_rows`."""
+
+    terms: Terms
+    literal: bool
+    formula: str | None
+    nuisance: tuple[str, ...]
+
+    def design(self, table: Table) -> basis.Design:
+        """Check that every mean can be estimated from `table`, and return the design."""
+        observed = table.cells(table.candidates).counts > 0
+        rows = len(basis.literal_rows(table)[0]) if self.literal else None
+        matrix = self.terms.matrix[:rows]
+        if not self.literal:
+            _check_sample_count(len(matrix), matrix.shape[1])
+        independent = basis.independent_columns(matrix)
+        if not independent.all():
+            if self.literal:
+                for j, gene in enumerate(table.candidates):
+                    self._refuse_empty_level(table, gene, observed[:, j])
+            _refuse_confounding(self.terms, matrix, int(independent.argmin()))
+        if self.literal:
+            design = basis.literal_design(self.terms, table)
+        else:
+            design = basis.per_gene_design(self.terms, len(table.candidates))
+        self._check_gene_means(design, len(table.candidates))
+        n_fitted = design.sample_basis(len(table.candidates)).shape[1]
+        _check_sample_count(len(observed), n_fitted)
+        for j in np.flatnonzero(~observed.all(axis=0)).tolist():
+            self._check_gene(table, design, table.candidates[j], observed[:, j], n_fitted)
+        return design
+
+    def restrict(self, table: Table, subset: Table, samples: np.ndarray) -> "MeanModel":
+        """Return the model of `subset`, the `samples` and some genes of `table`."""
+        rows, n_fitted = samples, None
+        if self.literal:
+            wells, cell = basis.literal_rows(table)
+            new_wells, new_cell = basis.literal_rows(subset)
+            n_fitted = len(new_wells)
+            genes = np.array([table.candidates.index(gene) for gene in subset.candidates])
+            sample, gene = np.divmod(new_cell[n_fitted:], len(genes))
+            empty = samples[sample] * len(table.candidates) + genes[gene]
+            kept = pd.Index(table.row[wells]).get_indexer(subset.row[new_wells])
+            rows = np.concatenate([kept, len(wells) + np.searchsorted(cell[len(wells) :], empty)])
+        return self._estimable(self.terms.matrix[rows], self.terms.compared[rows], n_fitted)
+
+    def per_sample(self, table: Table) -> "MeanModel":
+        """Return the model of one more gene: a literal one's rows, averaged in each sample."""
+        if not self.literal:
+            return self
+        cell = basis.literal_rows(table)[1]
+        matrix, compared = (
+            basis.cell_means(rows, cell)
+            .reshape(len(table.samples), len(table.candidates), -1)
+            .mean(axis=1)
+            for rows in (self.terms.matrix, self.terms.compared)
+        )
+        return replace(self._estimable(matrix, compared, None), literal=False)
+
+    def _estimable(
+        self, matrix: np.ndarray, compared: np.ndarray, n_fitted: int | None
+    ) -> "MeanModel":
+        terms = self.terms
+        needed = np.flatnonzero(basis.independent_columns(matrix[:n_fitted]))
+        terms = replace(
+            terms,
+            matrix=matrix[:, needed],
+            compared=compared[:, needed],
+            columns=tuple(terms.columns[k] for k in needed),
+            terms=tuple(terms.terms[k] for k in needed),
+        )
+        return replace(self, terms=terms)
+
+    def _check_gene_means(self, design: basis.Design, n_genes: int) -> None:
+        level = design.basis.sum(axis=0) / np.sqrt(len(design.basis))
+        share = level @ level
+        if design.constraint is not None:
+            free = basis.span(design.constraint).reshape(len(level), n_genes, -1)
+            share = (np.tensordot(level, free, 1) ** 2).sum(axis=1).min()
+        if share < 1 - basis.TOLERANCE:
+            advice = (
+                "add the gene column, as in 'cq ~ gene'" if self.literal else "keep the intercept"
+            )
+            raise InputError(f"The mean model must give each gene its own mean: {advice}.")
+
+    def _check_gene(
+        self, table: Table, design: basis.Design, gene: str, observed: np.ndarray, n_fitted: int
+    ) -> None:
+        if design.constraint is None:
+            independent = basis.independent_columns(
+                (design.basis if self.literal else self.terms.matrix)[observed]
+            )
+            if not independent.all():
+                self._refuse_empty_level(table, gene, observed)
+                column = "" if self.literal else f" {self.terms.columns[independent.argmin()]}"
+                raise InputError(f"{gene} has too few values to estimate the coefficient{column}.")
+        if observed.sum() - n_fitted < MIN_RESIDUAL_DF:
+            raise InputError(
+                f"Too few samples for {gene}: it has values in {observed.sum()}, and the model "
+                f"needs {n_fitted + MIN_RESIDUAL_DF}. Leave the gene out with genes=[...]."
+            )
+
+    def _refuse_empty_level(self, table: Table, gene: str, observed: np.ndarray) -> None:
+        factors = [name for name in self.terms.factors if table.varying_sample(name) is None]
+        levels = table.per_sample(factors).astype(str)
+        for names in [*([name] for name in factors), factors][: len(factors) + (len(factors) > 1)]:
+            labels = levels[names].agg(", ".join, axis=1)
+            if empty := sorted(set(labels) - set(labels[observed])):
+                raise InputError(
+                    f"The mean of {gene} cannot be estimated: it has no value where "
+                    f"{', '.join(names)} is {empty[0]}. Leave out the gene or that level."
+                )
+
+
+def from_formula(
+    formula: Formula, table: Table, nuisance: Sequence[str], gene: str | None
+) -> MeanModel:
+    """Evaluate a one-sided formula on the samples, or a two-sided one on the wells."""
+    if formula.response is None:
+        rows = table.per_sample(formula.variables)
+        terms = formula.evaluate(rows, len(rows), nuisance)
+        return MeanModel(terms, False, formula.text, tuple(nuisance))
+    wells, cell = basis.literal_rows(table)
+    sample, column = np.divmod(cell, len(table.candidates))
+    # An empty cell borrows its sample's covariates, so that it has a fitted value too.
+    source = np.concatenate([table.row[wells], table.first_rows[sample[len(wells) :]]])
+    rows = table.frame.iloc[source][list(formula.variables)].set_axis(table.samples[sample])
+    rows[gene] = pd.Categorical.from_codes(column, table.candidates)
+    terms = formula.evaluate(rows, len(wells), nuisance, gene)
+    for name in terms.compared_variables:
+        varies = rows[name].groupby(cell).transform("nunique").to_numpy() > 1
+        if varies.any():
+            raise InputError(
+                f"The replicates of sample {rows.index[varies.argmax()]} differ in {name!r}. Give "
+                f"distinct samples distinct names or, if it describes wells, list it in nuisance."
+            )
+    return MeanModel(terms, True, formula.text, tuple(nuisance))
+
+
+def from_matrix(
+    design: pd.DataFrame | np.ndarray,
+    data: pd.DataFrame,
+    table: Table,
+    nuisance: Sequence[str],
+    literal: bool,
+) -> MeanModel:
+    """Take a user's matrix, whose rows are those of `data`, which has a unique index."""
+    frame = pd.DataFrame(design)
+    if not isinstance(design, pd.DataFrame):
+        names = getattr(getattr(design, "design_info", None), "column_names", None)
+        frame.columns = names or [f"x{k}" for k in frame.columns]
+    columns = tuple(map(str, frame.columns))
+    if len(frame) != len(data):
+        raise InputError(f"The design has {len(frame)} rows and the table has {len(data)}.")
+    for name in nuisance:
+        if name not in columns:
+            raise InputError(
+                f"The nuisance column {name!r} is unknown. {suggestion(name, columns)}"
+            )
+    values = frame.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    values = values[data.index.get_indexer(table.frame.index)]
+    if (bad := ~np.isfinite(values[table.row])).any():
+        well, column = np.argwhere(bad)[0]
+        raise InputError(
+            f"The design column {columns[column]!r} is not a number for sample "
+            f"{table.samples[table.sample[well]]}."
+        )
+    if literal:
+        wells, cell = basis.literal_rows(table)
+        matrix = _with_empty_cells(values[table.row[wells]], cell, len(table.candidates))
+    else:
+        matrix = values[table.first_rows]
+        if (differs := (values[table.row] != matrix[table.sample]).any(axis=1)).any():
+            name = table.samples[table.sample[differs.argmax()]]
+            raise InputError(f"The design differs between the replicates of sample {name}.")
+    compared = matrix * ~np.isin(columns, nuisance)
+    return MeanModel(Terms(matrix, compared, columns, columns), literal, None, tuple(nuisance))
+
+
+def _with_empty_cells(matrix: np.ndarray, cell: np.ndarray, n_genes: int) -> np.ndarray:
+    """Give each empty cell the mean row of its gene; those rows take no part in the fit."""
+    gene = cell % n_genes
+    means = pd.DataFrame(matrix).groupby(gene[: len(matrix)]).mean().to_numpy()
+    return np.vstack([matrix, means[gene[len(matrix) :]]])
+
+
+def _check_sample_count(n_samples: int, n_columns: int) -> None:
+    if n_samples - n_columns < MIN_RESIDUAL_DF:
+        raise InputError(
+            f"Too few samples: {n_samples} samples less {n_columns} coefficients per gene leave "
+            f"under {MIN_RESIDUAL_DF} residual degrees of freedom."
+        )
+
+
+def _refuse_confounding(terms: Terms, matrix: np.ndarray, column: int) -> None:
+    name, term = terms.columns[column], terms.terms[column]
+    if not matrix[:, column].any():
+        raise InputError(f"The term {term} cannot be estimated: no sample has {name}.")
+    before = matrix[:, :column]
+    parts = np.linalg.lstsq(before, matrix[:, column], rcond=None)[0] * np.linalg.norm(
+        before, axis=0
+    )
+    involved = np.flatnonzero(np.abs(parts) > 1e-6 * np.abs(parts).max())
+    others = [t for t in dict.fromkeys(terms.terms[k] for k in involved) if t != "Intercept"]
+    raise InputError(
+        f"The term {term} is confounded with {listing(others) or 'the intercept'}: the column "
+        f"{name} adds nothing to those before it. Drop one of the terms."
+    )

@@ -1,0 +1,1 @@
+"""Estimation of the mean and the covariance, on arrays."""

@@ -1,0 +1,309 @@
+"""REML and ML estimates: in closed form where there is one, and by L-BFGS otherwise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from refmix.errors import InputError
+from refmix.estimate import moments
+from refmix.estimate.likelihood import Components, Likelihood
+from refmix.estimate.problem import Problem, subject_df, subject_means
+from refmix.estimate.structures import Structure, describe, parametrise, symmetric_power
+from refmix.parallel import single_blas_thread
+
+MAX_ITERATIONS = 2000
+_SINGULAR = 1e-7  # an eigenvalue's share of the largest
+_GRADIENT_IN_ERRORS = 1e-2  # a fit has converged when it is this many standard errors from the top
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted model. `gamma_cov` is None where it is the identity, kron `components.within`."""
+
+    components: Components
+    gamma: np.ndarray
+    gamma_cov: np.ndarray | None
+    fitted: np.ndarray
+    loglik: float  # for an orthonormal design; NaN where the likelihood has no maximum
+    n_cov_params: int
+    converged: bool = True
+    singular: bool = False
+    penalised: bool = False
+    iterations: int = 0
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where an optimiser stopped."""
+
+    params: np.ndarray
+    converged: bool
+    iterations: int
+
+
+def estimate(
+    problem: Problem,
+    structure: Structure | None = None,
+    reml: bool = True,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Estimate:
+    """Fit `problem`, unstructured unless a `structure` is given."""
+    with single_blas_thread():
+        if structure is None and problem.plain and problem.complete:
+            closed = _closed_form(problem, reml)
+            if closed is not None:
+                return closed
+        return _iterate(problem, structure, reml, max_iterations)
+
+
+def is_singular(covariance: np.ndarray, scale: np.ndarray | None = None) -> bool:
+    """Tell whether a matrix is singular, beside itself or beside the variances `scale`."""
+    sd = np.sqrt(np.maximum(np.diag(covariance) if scale is None else scale, 1e-300))
+    return bool(np.linalg.eigvalsh(covariance / np.outer(sd, sd))[0] < _SINGULAR)
+
+
+def fit_structure(structure: Structure, covariance: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the REML fit of `structure` to a residual covariance, and whether it converged."""
+    part = parametrise(structure, covariance, covariance)
+
+    def loglik(params: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = _one_sample(part.matrix(params), covariance)
+        return value, part.gradient(params, slope)
+
+    optimum = maximise(loglik, part.start, 1.0, MAX_ITERATIONS, tolerance=1e-4)
+    return part.matrix(optimum.params), optimum.converged
+
+
+def maximise(
+    loglik: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    start: np.ndarray,
+    information: np.ndarray | float,
+    max_iterations: int,
+    tolerance: float = 1e-6,
+) -> Optimum:
+    """Maximise a function that returns its gradient too; `information` is its rough curvature."""
+    from scipy.optimize import minimize
+
+    error = 1 / np.sqrt(information)
+    worst = -loglik(start)[0]
+
+    def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            with np.errstate(all="ignore"):
+                value, gradient = loglik(scaled * error)
+        except np.linalg.LinAlgError:
+            value = np.nan
+        if not np.isfinite(
+            value
+        ):  # a finite wall, unlike infinity, makes the line search step back
+            return worst + abs(worst) + 1, np.zeros_like(scaled)
+        return -value, -gradient * error
+
+    options = {"maxiter": max_iterations, "gtol": tolerance, "ftol": 1e-15, "maxcor": 15}
+    result = minimize(objective, start / error, jac=True, method="L-BFGS-B", options=options)
+    converged = np.abs(result.jac).max(initial=0) < _GRADIENT_IN_ERRORS
+    return Optimum(result.x * error, bool(converged), int(result.nit))
+
+
+def _one_sample(covariance: np.ndarray, scatter: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the log-likelihood of one sample whose outer product is `scatter`, and its slope."""
+    log_determinant = 2 * np.log(np.diag(np.linalg.cholesky(covariance))).sum()
+    precision = np.linalg.inv(covariance)
+    value = -(log_determinant + (precision * scatter).sum()) / 2
+    return value, (precision @ scatter @ precision - precision) / 2
+
+
+def _replicate_variance(problem: Problem) -> np.ndarray:
+    return (
+        problem.squares.sum(axis=0)
+        * (problem.replicate_df > 0)
+        / np.maximum(problem.replicate_df, 1)
+    )
+
+
+def _closed_form(problem: Problem, reml: bool) -> Estimate | None:
+    """Return the residual cross-product less replicate noise, where that is the maximum."""
+    (n_samples, n_genes), p = problem.values.shape, problem.basis.shape[1]
+    theta = problem.basis.T @ problem.values
+    fitted = problem.basis @ theta
+    residuals = problem.values - fitted
+    df = n_samples - p * reml
+    covariance = residuals.T @ residuals / df
+    replicate = _replicate_variance(problem)
+    n_params = n_genes * (n_genes + 1) // 2 + np.count_nonzero(replicate)
+    if problem.replicated:
+        components = Components(
+            covariance - np.diag(replicate / problem.counts[0]), None, replicate
+        )
+        if (problem.counts != problem.counts[0]).any() or is_singular(
+            components.within, np.diag(covariance)
+        ):
+            return None
+        at = Likelihood(problem, reml)(components)
+        return Estimate(components, at.gamma, at.gamma_cov, fitted, at.loglik, n_params)
+    singular = n_samples - p < n_genes or is_singular(covariance)
+    loglik = np.nan
+    if not singular:
+        loglik = -df / 2 * (n_genes * (np.log(2 * np.pi) + 1) + np.linalg.slogdet(covariance)[1])
+    components = Components(covariance, None, replicate)
+    return Estimate(components, theta.ravel(), None, fitted, loglik, n_params, singular=singular)
+
+
+def _has_maximum(problem: Problem) -> bool:
+    """Tell whether the unstructured likelihood is bounded and determines every covariance.
+
+    It is unbounded if, among the samples that have all of some genes, a combination of those genes
+    is fitted exactly. Replicate noise rules that out.
+    """
+    if problem.replicate_df.all():
+        return bool((problem.observed.T @ problem.observed).all())
+
+    def room(genes: np.ndarray) -> tuple[int, int]:
+        rows = problem.observed[:, genes].all(axis=1)
+        block = np.column_stack([problem.basis[rows], problem.values[np.ix_(rows, genes)]])
+        n_rows, p = len(block), problem.basis.shape[1]
+        if problem.subjects is not None and n_rows:
+            subjects = np.unique(problem.subjects[rows], return_inverse=True)[1]
+            block, n_rows = block - subject_means(block, subjects), n_rows - subjects.max() - 1
+        if not n_rows:
+            return 0, 0
+        used = np.linalg.matrix_rank(block[:, :p], tol=1e-8)
+        return n_rows - used, np.linalg.matrix_rank(block, tol=1e-8) - used
+
+    n_genes = problem.values.shape[1]
+    if room(np.ones(n_genes, dtype=bool))[1] == n_genes:
+        return True
+    seen = problem.observed.astype(float)
+    if (seen.T @ seen).min() <= problem.basis.shape[1] + 1:
+        return False
+    ranks = ((room(genes), genes.sum()) for genes in np.unique(problem.observed, axis=0))
+    return all(rank == size or (df == 0 and size == n_genes) for (df, rank), size in ranks)
+
+
+def _at_least(matrix: np.ndarray, share: float, spread: np.ndarray) -> np.ndarray:
+    """Raise `matrix` to at least `share` of `spread` in every direction."""
+    root, inverse = symmetric_power(spread, 0.5), symmetric_power(spread, -0.5)
+    values, vectors = np.linalg.eigh(inverse @ matrix @ inverse)
+    return (root @ vectors * np.maximum(values, share)) @ (root @ vectors).T
+
+
+@dataclass(frozen=True)
+class _Start:
+    """A guess at a covariance matrix, and the matrix and count that set its error."""
+
+    guess: np.ndarray
+    spread: np.ndarray
+    df: float
+
+
+def _starts(problem: Problem) -> list[_Start]:
+    """Return the moment estimates within and, if there are subjects, between subjects."""
+    values, basis = problem.values, problem.basis
+    if (
+        problem.constraint is not None
+    ):  # its basis can span every sample, so keep the part all genes use
+        p, n_genes = basis.shape[1], values.shape[1]
+        blocks = np.linalg.qr(problem.constraint)[0].reshape(p, -1)
+        shares, directions = np.linalg.eigh(blocks @ blocks.T / n_genes)
+        basis = basis @ directions[:, shares > min(0.99, shares[-1] - 1e-9)]
+    df = len(basis) - basis.shape[1]
+    rough = moments.rough_covariance(values, basis)
+    centred = values - np.nanmean(values, axis=0)
+    filled = moments.cross_products(centred[None], basis, df, moments.pseudo_sample(rough))
+    spread = filled.covariance[0]
+    starts = [_Start(spread, spread, df)]
+    if problem.subjects is not None:
+        df_between, df_within = subject_df(basis, problem.subjects)
+        deviations = filled.residuals[0] - subject_means(filled.residuals[0], problem.subjects)
+        scatter = deviations.T @ deviations
+        within = (scatter + moments.pseudo_sample(scatter / df_within + 1e-6 * spread)) / (
+            df_within + 1
+        )
+        of_means = _at_least(
+            spread - within * (1 - 1 / np.bincount(problem.subjects).mean()), 0.05, spread
+        )
+        between = _at_least(spread - within, 0.05, of_means)
+        starts = [_Start(within, within, df_within), _Start(between, of_means, df_between)]
+    if problem.replicated:
+        noise = _replicate_variance(problem) / np.nanmean(
+            np.where(problem.observed, problem.counts, np.nan), axis=0
+        )
+        first = starts[0]
+        starts[0] = _Start(
+            _at_least(first.guess - np.diag(noise), 0.05, first.spread), first.spread, first.df
+        )
+    return starts
+
+
+def _iterate(
+    problem: Problem, structure: Structure | None, reml: bool, max_iterations: int
+) -> Estimate:
+    likelihood, starts = Likelihood(problem, reml), _starts(problem)
+    parts = [parametrise(structure, start.guess, start.spread) for start in starts]
+    penalised = structure is None and not _has_maximum(problem)
+    prior = moments.pseudo_sample(starts[0].guess)
+    replicated = problem.replicate_df > 0
+    first = [*(part.start for part in parts), np.log(_replicate_variance(problem)[replicated])]
+    weights = [*(2 * start.df for start in starts), problem.replicate_df[replicated] / 2]
+    cuts = np.cumsum([len(block) for block in first])[:-1]
+
+    def components_at(params: np.ndarray) -> Components:
+        *blocks, log_replicate = np.split(params, cuts)
+        within, *between = (
+            np.asarray(part.matrix(block)) for part, block in zip(parts, blocks, strict=True)
+        )
+        replicate = np.zeros(len(replicated))
+        replicate[replicated] = np.exp(log_replicate)
+        return Components(within, between[0] if between else None, replicate)
+
+    def loglik(params: np.ndarray) -> tuple[float, np.ndarray]:
+        components = components_at(params)
+        at = likelihood(components)
+        value, slopes = at.loglik, [at.gradient.within, at.gradient.between]
+        if penalised:
+            penalty, slope = _one_sample(components.within, prior)
+            value, slopes[0] = value + penalty, slopes[0] + slope
+        blocks = zip(parts, np.split(params, cuts), slopes, strict=False)
+        gradient = [part.gradient(block, np.asarray(slope)) for part, block, slope in blocks]
+        return value, np.concatenate(
+            [*gradient, (at.gradient.replicate * components.replicate)[replicated]]
+        )
+
+    information = np.concatenate(
+        [np.broadcast_to(w, len(b)) for w, b in zip(weights, first, strict=True)]
+    )
+    try:
+        if penalised and problem.plain and not problem.replicated:
+            optimum = Optimum(np.concatenate(first), True, 0)  # the start is this estimate, by EM
+        else:
+            optimum = maximise(
+                loglik,
+                np.concatenate(first),
+                information,
+                max_iterations,
+                1e-3 if penalised else 1e-6,
+            )
+    except np.linalg.LinAlgError:
+        raise InputError(
+            f"The {describe(structure)} covariance is not positive definite at its start, or the "
+            "data cannot separate the coefficients."
+        ) from None
+    components = components_at(optimum.params)
+    at = likelihood(components)
+    n_genes = len(replicated)
+    matrices = [*components.within.reshape(-1, n_genes, n_genes)]
+    matrices += [] if components.between is None else [components.between]
+    singular = any(is_singular(matrix, np.diag(starts[0].spread)) for matrix in matrices)
+    return Estimate(
+        components,
+        at.gamma,
+        at.gamma_cov,
+        at.fitted,
+        np.nan if penalised else at.loglik,
+        sum(part.n_params for part in parts) + int(replicated.sum()),
+        optimum.converged,
+        singular or penalised,
+        penalised,
+        optimum.iterations,
+    )

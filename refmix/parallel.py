@@ -1,0 +1,84 @@
+"""Threads, progress bars and seeds, arranged so that results never depend on the thread count."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from numbers import Integral
+from time import monotonic
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from refmix.errors import InputError
+
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_SECONDS_BEFORE_BAR = 2.0
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """Return the generator for a seed, or raise InputError."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"rng must be a seed or a numpy Generator, not {rng!r}.") from error
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def single_blas_thread() -> AbstractContextManager:
+    """Hold BLAS to one thread: on small matrices, more threads only fight for the cores."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """Return the number of threads for `n_jobs`; None and -1 mean one per core."""
+    if n_jobs is None or n_jobs == -1:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    if not isinstance(n_jobs, Integral) or n_jobs < 1:
+        raise InputError(f"n_jobs must be a positive whole number, -1 or None, not {n_jobs!r}.")
+    return n_jobs
+
+
+def with_progress(
+    items: Iterable[Result], total: int, label: str, show: bool = True
+) -> Iterator[Result]:
+    """Yield `items`, and start a progress bar once they have taken two seconds."""
+    started = monotonic()
+    remaining = iter(items)
+    for done, item in enumerate(remaining, start=1):
+        yield item
+        if show and done < total and monotonic() - started > _SECONDS_BEFORE_BAR:
+            from tqdm import tqdm
+
+            yield from tqdm(remaining, label, total, leave=False, initial=done)
+
+
+def map_threads(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    n_jobs: int | None,
+    label: str,
+    progress: bool,
+) -> Iterator[Result]:
+    """Yield `function` of each task, in order."""
+    workers = min(worker_count(n_jobs), len(tasks))
+    with single_blas_thread():
+        if workers <= 1:
+            yield from with_progress(map(function, tasks), len(tasks), label, progress)
+            return
+        pool = ThreadPoolExecutor(workers)
+        try:
+            yield from with_progress(pool.map(function, tasks), len(tasks), label, progress)
+        finally:
+            pool.shutdown(cancel_futures=True)

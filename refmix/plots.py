@@ -1,0 +1,146 @@
+"""Plots of subset tables and residuals. matplotlib is imported when the first one is drawn."""
+
+from collections.abc import Mapping
+from textwrap import fill
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from refmix.summary import gene_set
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+
+BLUE, ORANGE, GREY = "#1f6fb2", "#d55e00", "#777777"
+
+
+def axes(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.2)) -> "Axes":
+    """Return `ax`, or the axes of a new figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def as_text(label: object, width: int = 42) -> str:
+    """Wrap a user's text, and keep matplotlib from reading it as mathematics."""
+    return fill(str(label), width, break_on_hyphens=False).replace("$", r"\$")
+
+
+def limit_vs_rank(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
+    """Draw each subset's limit against its mean rank, coloured by size."""
+    from matplotlib import colormaps
+
+    ax = axes(ax)
+    sizes = np.unique(table["size"])
+    for size, colour in zip(
+        sizes, colormaps["viridis"](np.linspace(0, 0.92, len(sizes))), strict=True
+    ):
+        rows = table[table["size"] == size]
+        ax.scatter(
+            rows["mean_rank"],
+            rows["ucl_sd"],
+            30 if len(table) < 200 else 9,
+            [colour],
+            label=str(size),
+            lw=0,
+        )
+    by_limit, by_rank = table["ucl_sd"].idxmin(), table["mean_rank"].idxmin()
+    winners = {by_limit: "A and C"} if by_limit == by_rank else {by_limit: "A", by_rank: "C"}
+    for place, (row, criterion) in enumerate(winners.items()):
+        point = table["mean_rank"][row], table["ucl_sd"][row]
+        ax.scatter(*point, 110, facecolors="none", edgecolors=ORANGE, lw=1.5)
+        ax.annotate(
+            as_text(f"{criterion}: {gene_set(table['genes'][row])}", 64),
+            point,
+            (0.3, 0.03 + 0.08 * place),
+            textcoords="axes fraction",
+            fontsize=8.5,
+            arrowprops={"arrowstyle": "-", "color": ORANGE, "shrinkB": 6, "relpos": (0, 0.5)},
+        )
+    ax.margins(y=0.1)
+    ax.legend(
+        title="Genes", frameon=False, ncols=1 + len(sizes) // 6, loc="upper left", fontsize=8.5
+    )
+    ax.set(xlabel="Mean rank of the variance", ylabel=f"Upper limit of the\n{label}")
+    return ax
+
+
+def best_by_size(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
+    """Draw the best set of each size, from its SD to its upper limits."""
+    ax = axes(ax, (7.5, 1.6 + 0.45 * len(table)))
+    rows, chosen = np.arange(len(table)), np.sqrt(table["ucl_chosen"])
+    ax.hlines(rows, table["sd"], chosen, GREY, lw=1)
+    ax.plot(table["sd"], rows, "o", color=BLUE, label="Estimate")
+    ax.plot(table["ucl_sd"], rows, "|", color=BLUE, ms=11, mew=2, label="Upper limit")
+    if not np.allclose(chosen, table["ucl_sd"]):
+        ax.plot(chosen, rows, "|", color=ORANGE, ms=11, mew=2, label="Allowing for the choice")
+    ax.set_yticks(
+        rows,
+        [as_text(f"{len(genes)}: {gene_set(genes)}") for genes in table["genes"]],
+        fontsize=8.5,
+    )
+    ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
+    ax.legend(frameon=False, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), fontsize=8.5)
+    return ax
+
+
+def distributions(values: Mapping[str, np.ndarray], label: str, ax: "Axes | None") -> "Axes":
+    """Draw one histogram per set, stacked on a common axis, with its median and central 90%."""
+    ax = axes(ax, (7, 1.2 + 0.65 * len(values)))
+    edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40)
+    for row, draws in enumerate(values.values()):
+        counts = np.histogram(draws, edges)[0]
+        ax.stairs(
+            row - 0.8 * counts / counts.max(),
+            edges,
+            baseline=row,
+            fill=True,
+            color=BLUE,
+            alpha=0.45,
+        )
+        low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95])
+        ax.plot([low, middle, high], [row] * 3, "-o", color=BLUE, lw=2, markevery=[1])
+    ax.set_yticks(range(len(values)), [as_text(name) for name in values], fontsize=8.5)
+    ax.set(
+        xlabel=f"{label}\n(dot: median; bar: central 90% of draws)", ylim=(len(values) - 0.7, -1)
+    )
+    return ax
+
+
+def correlations(
+    observed: pd.DataFrame, expected: pd.DataFrame, pairs: pd.DataFrame, ax: "Axes | None"
+) -> "Axes":
+    """Draw observed correlations below the diagonal and those of independent genes above it."""
+    n = len(observed)
+    side = min(3.4 + 0.3 * n, 11)
+    ax = axes(ax, (side + 1, side))
+    matrix = np.where(np.tri(n, dtype=bool), observed, expected)
+    np.fill_diagonal(matrix, np.nan)
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Residual correlation")
+    title = "Below: observed. Above: expected of independent genes."
+    if n <= 15:
+        surprising = np.zeros((n, n), dtype=bool)
+        surprising.T[np.triu_indices(n, 1)] = pairs["p_value"] < 0.05
+        title += "\n* differs from that at p < 0.05"
+        for i, j in np.argwhere(np.isfinite(matrix)):
+            colour = "white" if abs(matrix[i, j]) > 0.6 else "black"
+            ax.text(
+                j,
+                i,
+                f"{matrix[i, j]:.2f}" + "*" * int(surprising[i, j]),
+                ha="center",
+                va="center",
+                size=8,
+                c=colour,
+            )
+    names = [as_text(gene) for gene in observed.columns]
+    size = min(9, 420 / n)
+    ax.set_xticks(range(n), names, rotation=90, fontsize=size)
+    ax.set_yticks(range(n), names, fontsize=size)
+    ax.set_title(title, fontsize=9)
+    return ax
