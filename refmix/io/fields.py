@@ -22,9 +22,15 @@ def find_fields(keys: Sequence[str]) -> dict[str, int]:
     return {field: at for field, _, at in reversed(found)}
 
 
+def is_units(row: Row) -> bool:
+    """Tell whether a row holds only dashes, or units in brackets."""
+    cells = (cell.strip() for cell in row)
+    return all(not words.word_key(cell) or cell[0] + cell[-1] in ("()", "[]") for cell in cells)
+
+
 def summary_rows(labels: Sequence[str]) -> set[int]:
     """Return the positions of rows such as Mean and SD, told by their labels."""
-    keys = each(words.word_key, labels)
+    keys = each(words.summary_key, labels)
     found: set[int] = set()
     if words.SUMMARY_WORDS.isdisjoint(keys):
         return found

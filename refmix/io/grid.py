@@ -220,6 +220,10 @@ def _workbook_grids(raw: bytes) -> list[Grid]:
                     for row in rows[top + 1 : bottom + 1]:
                         row[left] = name
             grids.append(Grid(rows, about.name, about.visible != SheetVisibleEnum.Visible))
-    except (CalamineError, OSError, OverflowError) as error:
+    except BaseException as error:
+        # A panic in the parser arrives as a class that cannot be imported.
+        panic = type(error).__name__ == "PanicException"
+        if not panic and not isinstance(error, CalamineError | OSError | OverflowError):
+            raise
         raise InputError(f"the workbook is damaged or protected by a password ({error}).") from None
     return grids

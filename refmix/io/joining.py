@@ -209,14 +209,14 @@ def add_covariates(
     for name, column in columns.items():
         if pd.api.types.infer_dtype(column) == "string":
             column = _tidy_levels(column, name, notes)
-        if name in _OWN_COLUMNS or (name_key(name) == "plate" and "plate" in frame):
+        if name in _OWN_COLUMNS or (name == "plate" and name in frame):
             new = f"sample_{name}"
             if new in frame or new in columns:
                 raise InputError(f"Rename the column {name!r}: the table of wells has its own.")
             notes.add(f"The column {name!r} is now {new!r}: the wells have their own.", urgent=True)
             name = new
         twin = present.get(name_key(name))
-        if twin is None or twin in _OWN_COLUMNS:
+        if twin is None or twin in _OWN_COLUMNS or twin == "plate":
             added[name] = column
         else:
             added[name] = _reconcile(frame[twin], column, frame["sample"])

@@ -222,7 +222,11 @@ def _read(grid: Grid, header: _Header, body: list[int], request: Request) -> lis
     from_instrument = header.exported or "well" in labels
     for field in fields.keys() & {"sample", "gene"}:
         names = each(tidy, columns[fields[field]])
-        labels[field] = names if from_instrument else fill_down(names)
+        if "" in names and not header.exported:
+            cells = zip(names, columns[header.values[0]], strict=True)
+            if "well" not in labels or all(name or cell.strip() for name, cell in cells):
+                names = fill_down(names)
+        labels[field] = names
         used.add(fields[field])
     title = _title(grid, header.row)
     if "gene" not in labels and (gene := _gene_above(grid, header.row)):

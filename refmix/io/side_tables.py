@@ -10,7 +10,7 @@ from refmix.efficiency import amplification_factor
 from refmix.errors import InputError, listing
 from refmix.io import vocabulary as words
 from refmix.io.block import Notes, Request
-from refmix.io.fields import find_fields, read_roles, summary_rows
+from refmix.io.fields import find_fields, is_units, read_roles, summary_rows
 from refmix.io.grid import Grid, as_text, filled, frame_grid, naming, read_bytes, read_grids
 from refmix.io.names import each, name_key, tidy, well_name
 from refmix.io.plate_grid import plate_grids
@@ -213,7 +213,7 @@ def _find_table(
         body = [
             at
             for i, at in enumerate(used[:footer])
-            if i not in summaries and not _is_units(rows[at])
+            if i not in summaries and not is_units(rows[at])
         ]
         notes.skipped(grid, list(set(used).difference(body)))
         if not body:
@@ -226,7 +226,3 @@ def _find_table(
                 table[tidy(cell)] = each(tidy, column)
         return pd.DataFrame(table, dtype=object)
     raise InputError(f"found no table with a column headed {needs}.")
-
-
-def _is_units(row: Sequence[str]) -> bool:
-    return all(not words.word_key(cell) or cell.strip()[0] in "([" for cell in filled(row))

@@ -68,7 +68,7 @@ def to_numbers(cells: Sequence[str], mark: str | None = None) -> np.ndarray:
         numbers = []
         for cell in cells:
             try:
-                numbers.append(float(cell))
+                numbers.append(float(cell if mark is not None else cell.replace(",", ".")))
             except ValueError:
                 numbers.append(to_number(cell, mark))
         array = np.array(numbers, dtype=float)

@@ -87,7 +87,8 @@ NO_WORDS = frozenset(_words("false no n 0 00 falsch faux unchecked"))
 
 SUMMARY_WORDS = frozenset(
     _words(
-        "mean means average avg median geomean geometricmean total stdev stddev standarddeviation"
+        "mean means average avg median geomean geometricmean total stdev stddev "
+        "standarddeviation efficiency slope threshold"
     )
 )
 # These are also names of genes and samples, so they count only beside one of the above.
@@ -131,6 +132,12 @@ def header_key(cell: str) -> str:
     if unit and not re.search("mean|avg|sd|dev|delta|δ", unit[0]):
         text = text[: unit.start()] or text
     return word_key(text)
+
+
+@lru_cache(maxsize=20_000)
+def summary_key(cell: str) -> str:
+    """Return 'mean' for Mean, Mean Cq or Ct mean, and likewise for other labels."""
+    return re.sub(r"^c[tq](?=[a-z]{2})|(?<=[a-z]{2})c[tq]$", "", header_key(cell))
 
 
 def names_replicate(key: str) -> bool:

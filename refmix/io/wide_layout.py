@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from refmix.errors import InputError
 from refmix.io import vocabulary as words
 from refmix.io.block import Notes, Request
-from refmix.io.fields import summary_rows
+from refmix.io.fields import is_units, summary_rows
 from refmix.io.grid import Grid, Row, cell_at, filled
 from refmix.io.names import fill_down, tidy
 from refmix.io.values import is_number, meaning
 
 _DECIMAL = re.compile(r"\s*[-\u2212]?\d*[.,]\d*[1-9]")
+_DERIVED = re.compile(r"mean|average|summary|statistic|delta|Δ|fold|normali[sz]ed", re.IGNORECASE)
 _AFFIX = re.compile(
     r"^c[tq][ _.:-]+(?=\D|\d+[a-z])|[ _.]+c[tq]$|\s*\(c[tq]\)$|[ _.-]+\(?rep(licate)?[ _.]?\d+\)?$",
     re.IGNORECASE,
@@ -105,11 +106,12 @@ def _layout(
     elif header and _is_subheader(names):
         names = _spread([tidy(cell) for cell in grid.rows[header - 1]], names)
     body = _without_footers(grid, rest, width)
+    footers = set(rest).difference(body)
     labels = [(filled(grid.rows[at]) or [""])[0] for at in body]
     summaries = summary_rows(labels)
     body = [at for position, at in enumerate(body) if position not in summaries]
     skipped = set(rest).difference(body)
-    lost = [at for at in skipped if _has_decimals(grid.rows[at]) and not summaries]
+    lost = [at for at in footers if _has_decimals(grid.rows[at])]
     notes.skipped(grid, list(skipped), urgent=bool(lost))
     # R leaves out the header's cell above its row names.
     row_names = not _label_in(names, request) and all(
@@ -156,20 +158,30 @@ def _name_replicates(names: list[str], columns: list[Row]) -> list[str]:
 
 def _without_footers(grid: Grid, rows: list[int], width: int) -> list[int]:
     def measured(at: int) -> bool:
-        return any(is_number(cell) or meaning(cell) == "nondetect" for cell in grid.rows[at])
+        cells = filled(grid.rows[at])
+        return any(map(is_number, cells)) or any(map(meaning, cells[1:]))
+
+    def after_gap(at: int) -> bool:
+        return not filled(grid.rows[at - 1])
+
+    def is_title(at: int) -> bool:
+        return len(filled(grid.rows[at])) == 1 and after_gap(at) and not measured(at)
 
     def short(at: int) -> bool:
         return len(filled(grid.rows[at])) <= 2 and _extent(grid.rows[at]) < width
 
-    rows = [
-        at for at in rows if sum(meaning(cell) != "blank" for cell in filled(grid.rows[at])) > 1
-    ]
+    derived = (
+        i
+        for i, at in enumerate(rows)
+        if i and is_title(at) and _DERIVED.search(" ".join(grid.rows[at]))
+    )
+    rows = rows[: next(derived, len(rows))]
+    rows = [at for at in rows if not is_title(at) and not is_units(grid.rows[at])]
     end = len(rows)
     while end and short(rows[end - 1]):
         end -= 1
     # Short rows at the end are a footer from the first empty row on.
-    gaps = (i for i in range(max(end, 1), len(rows)) if not filled(grid.rows[rows[i] - 1]))
-    rows = rows[: next(gaps, len(rows))]
-    while rows and not measured(rows[-1]) and (width > 2 or rows[-2:-1] != [rows[-1] - 1]):
+    rows = rows[: next((i for i in range(max(end, 1), len(rows)) if after_gap(rows[i])), len(rows))]
+    while rows and not measured(rows[-1]) and (width > 2 or short(rows[-1]) or after_gap(rows[-1])):
         rows.pop()
     return rows

@@ -39,11 +39,14 @@ def _read(grid: Grid, layout: Layout, request: Request, notes: Notes) -> Block:
     names, columns = layout.names, layout.columns
     keys = [request.key(name) for name in names]
     fields = find_fields(keys)
+    if "gene" in fields and "sample" in fields and request.covariate(names[fields["gene"]]):
+        del fields["gene"]
     if {"sample", "gene"} <= fields.keys() and keys[fields["sample"]] not in words.VAGUE_LABELS:
         raise NoGenesError(
             f"the table has sample and gene columns, but none for scale={request.scale!r} among "
             f"{listing(filter(None, names))}. Give another scale, or name the column with "
-            "columns={'value': ...}."
+            "columns={'value': ...}. If the genes are columns, pass "
+            f"covariates=[{names[fields['gene']]!r}]."
         )
     label = fields.get("gene", _label_column(keys, columns, fields))
     mark = None
@@ -220,7 +223,7 @@ def _gene_columns(
         others = (
             f" The same question arises for {listing(list(doubts)[1:])}." if len(doubts) > 1 else ""
         )
-        fix = "" if len(genes) > len(doubts) else f" Or is scale={request.scale!r} wrong?"
+        fix = "" if genes else f" Or is scale={request.scale!r} wrong?"
         raise (InputError if genes else NoGenesError)(
             f"{name!r} may be a covariate and not a gene: {reason}. Pass covariates=[{name!r}], or "
             f"list the genes with genes=[...].{others}{fix}"
@@ -285,8 +288,11 @@ def _samples_in_rows(
                     f"{place(genes[0], row)} belongs to no sample: the name is missing."
                 )
     carried = sorted(set(free).difference(genes))
-    if label is not None and keys[label] != "sample" and request.covariate(names[label]):
-        carried.append(label)
+    for at in sorted(
+        used if label is None else {*used, label}
+    ):  # also wanted under the user's own name
+        if request.covariate(names[at]) not in (None, "sample", "plate", "well"):
+            carried.append(at)
 
     def repeat(cells: Sequence[str]) -> list[str]:
         return [cell for cell in cells for _ in genes]

@@ -25,7 +25,8 @@ Reference Sample,007
 """
 EXPORTS = {
     "lightcycler 96": (
-        "Color\tPosition\tSample Name\tGene Name\tCq\tConcentration\tCall\tExcluded\tSample Type\tStandard\tCq Mean\tDye\n"
+        "Color\tPosition\tSample Name\tGene Name\tCq\tConcentration\tCall\tExcluded\t"
+        "Sample Type\tStandard\tCq Mean\tDye\n"
         "\tA1\tliver\tTBP\t24,31\t-\tPositive\tUnchecked\tUnknown\t-\t24,3\tSYBR Green I\n"
         "\tA2\tliver\tTBP\t27,00\t-\tPositive\tChecked\tUnknown\t-\t24,3\tSYBR Green I\n"
         "\tA3\theart\tTBP\t-\t-\tNegative\tUnchecked\tUnknown\t-\t-\tSYBR Green I\n"
@@ -35,23 +36,28 @@ EXPORTS = {
     ),
     "cfx summary": (
         ",Well,Fluor,Target,Content,Sample,Cq,SQ\n,A01,SYBR,TBP,Unkn-01,liver,24.31,NaN\n"
-        ",A02,SYBR,TBP,Unkn-02,heart,,NaN\n,A03,SYBR,TBP,Std-01,,20.1,100\n,A04,SYBR,TBP,NRT,liver,38,NaN\n",
+        ",A02,SYBR,TBP,Unkn-02,heart,,NaN\n,A03,SYBR,TBP,Std-01,,20.1,100\n"
+        ",A04,SYBR,TBP,NRT,liver,38,NaN\n",
         [24.31, "nondetect", "standard", "control"],
     ),
     "cfx means": (
-        "Target,Content,Sample,Cq Mean,Cq Std. Dev\nTBP,Unkn,liver,24.31,0.1\nTBP,Unkn,heart,0.00,0\n",
+        "Target,Content,Sample,Cq Mean,Cq Std. Dev\nTBP,Unkn,liver,24.31,0.1\n"
+        "TBP,Unkn,heart,0.00,0\n",
         [24.31, "nondetect"],
     ),
     "rotor-gene": (
         '"Operator","Private Person"\n\n"Quantitative analysis of Cycling A.Green (TBP)"\n\n'
         '"No.","Colour","Name","Type","Ct","Ct Comment","Given Conc (ng/ul)","Rep. Ct"\n'
-        '"1","255","liver","Unknown","24.31","","","24.4"\n"2","255","heart","Unknown","","NEG (NTC)","",""\n'
+        '"1","255","liver","Unknown","24.31","","","24.4"\n'
+        '"2","255","heart","Unknown","","NEG (NTC)","",""\n'
         '"3","255","s","Standard","20.1","","1,000",""\n"4","255","w","NTC","","","",""\n',
         [24.31, "nondetect", "standard", "control"],
     ),
     "sds 7500": (
-        "Document Name: run\nUser: Private Person\n\nWell,Sample Name,Detector,Task,Ct,StdDev Ct,Qty\n"
-        "1,liver,TBP,Unknown,24.31,0.1,\n2,heart,TBP,Unknown,Undetermined,,\nSlope,-3.3,cycles/log decade\n\n"
+        "Document Name: run\nUser: Private Person\n\n"
+        "Well,Sample Name,Detector,Task,Ct,StdDev Ct,Qty\n"
+        "1,liver,TBP,Unknown,24.31,0.1,\n2,heart,TBP,Unknown,Undetermined,,\n"
+        "Slope,-3.3,cycles/log decade\n\n"
         "Well,Sample Name,Detector,Rn 1,Rn 2\n1,liver,TBP,0.51,0.52\n",
         [24.31, "nondetect"],
     ),

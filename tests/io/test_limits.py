@@ -17,10 +17,12 @@ RDML = """<rdml xmlns="http://www.rdml.org" version="1.2">
 <experimenter id="x"><lastName>Private</lastName></experimenter>
 <sample id="a"><annotation><property>group</property><value>wt</value></annotation></sample>
 <sample id="w"><type>ntc</type></sample><target id="TBP"><dyeId id="FAM"/></target>
-<thermalCyclingConditions id="p"><step><loop><repeat>39</repeat></loop></step></thermalCyclingConditions>
+<thermalCyclingConditions id="p"><step><loop><repeat>39</repeat></loop></step>
+</thermalCyclingConditions>
 <experiment id="e"><run id="r"><thermalCyclingConditions id="p"/>
 <pcrFormat><rows>8</rows><columns>12</columns></pcrFormat>
-<react id="1"><sample id="a"/><data><tar id="TBP"/><cq>20.5</cq><adp><cyc>1</cyc></adp></data></react>
+<react id="1"><sample id="a"/><data><tar id="TBP"/><cq>20.5</cq><adp>
+<cyc>1</cyc></adp></data></react>
 <react id="13"><sample id="a"/><data><tar id="TBP"/><cq>25.5</cq><excl>bubble</excl></data></react>
 <react id="14"><sample id="a"/><data><tar id="TBP"/><cq>40</cq></data></react>
 <react id="96"><sample id="w"/><data><tar id="TBP"/><cq>-1</cq></data></react>
@@ -91,6 +93,11 @@ def test_a_far_off_cell_is_refused_before_it_is_allocated(tmp_path):
         read_qpcr(tmp_path / "far.xlsx")
 
 
+def test_a_damaged_xls_file(read):
+    with pytest.raises(InputError, match="damaged"):
+        read(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600))
+
+
 @pytest.mark.parametrize("paths", [[], None, 3, "no such file.csv", ".", [None]])
 def test_bad_paths(paths):
     with pytest.raises(InputError):
@@ -107,7 +114,8 @@ def assert_reads_or_refuses(path, **options):
         quality_table(wells)
 
 
-HEADINGS = "sample gene Ct Ct1 Ct2 well plate Type Omit Name Value status Quantity group ACTB Cp Fluor efficiency"
+HEADINGS = "sample gene Ct Ct1 Ct2 well plate Type Omit Name Value status Quantity group ACTB Cp "
+HEADINGS += "Fluor efficiency"
 CELLS = 'a b A A1 A2 1 2 3 20.5 21,5 1,234 999 -1 1e999 nan NTC Std Mean ok true TBP [x] # " ² \0'
 ROWS = st.lists(st.sampled_from([*CELLS.split(), "", "", "22.5", "sample", "Ct"]), max_size=5)
 

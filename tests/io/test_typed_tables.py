@@ -26,6 +26,7 @@ LONG = "sample,gene,cq\na,ACTB,20.5\na,TBP,27.25\nb,ACTB,21.5\nb,TBP,28.125\n"
         WIDE.replace("ACTB,TBP", "ACTB Ct,Cq (TBP)"),
         WIDE.replace("ACTB,TBP", "Ct (ACTB),Ct (TBP)"),
         WIDE + "Mean,21,27.7\nSD,0.7,0.6\n",
+        WIDE + "Mean Cq,21,27.7\nCq SD,0.7,0.6\n",
         WIDE + "\nThreshold,0.2\nCycles,40\n".replace("0.2", "auto"),
         WIDE + "Checked by,A. Person\n",
         WIDE + "Checked by,A. Person,on Monday\n",
@@ -45,7 +46,7 @@ LONG = "sample,gene,cq\na,ACTB,20.5\na,TBP,27.25\nb,ACTB,21.5\nb,TBP,28.125\n"
         LONG.replace("b,TBP", "b, tbp"),
         LONG + "Mean,ACTB,21\n",
         LONG + "\nExported by,A. Person,on Monday\n",
-        LONG + "\nsample,mean,sd\na,23.9,4.7\n".replace("sample,mean,sd\na,23.9,4.7", "n = 2"),
+        LONG + "\nn = 2\n",
         LONG.replace("b,ACTB", "sample,gene,cq\nb,ACTB"),
     ],
 )
@@ -89,7 +90,7 @@ def test_replicates(read, cells, text):
         ("sample,age,ACTB\na,31,20.5\nb,28,21.5\n", r"covariates=\['age'\]"),
         ("sample,RIN,ACTB\na,8.1,20.5\nb,7.4,21.5\n", r"covariates=\['RIN'\]"),
         ("sample,litter,ACTB\na,21,20.5\nb,22,21.5\n", "whole numbers"),
-        ("gene,efficiency,a,b\nACTB,1.9,20.5,21.5\nTBP,1.8,27.5,28.5\n", "may not be a sample"),
+        ("gene,length,a,b\nACTB,140,20.5,21.5\nTBP,85,27.5,28.5\n", "may not be a sample"),
         ("id,xx,yy\npp,20.5,21.5\nqq,27.5,28.5\n", "genes_in"),
         ("sample,ACTB,,TBP\na,20.5,20.6,27.5\n", "cell C2"),
         (WIDE + "\n" + WIDE, "two tables"),
@@ -100,6 +101,20 @@ def test_replicates(read, cells, text):
 def test_doubt_is_named(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text", [LONG + "\nsample,mean,sd\na,23.9,4.7\n", WIDE + "\nGroup means\nwt,21.5,27.7\n"]
+)
+def test_a_table_of_summaries_below_is_skipped_aloud(read, cells, text):
+    with pytest.warns(RefmixWarning, match="Skipped"):
+        assert cells(read(text)) == CLEAN
+
+
+def test_samples_with_gaps_are_not_lost(read):
+    wells = read("sample,ACTB,TBP\nNA,20.5,\nb,,\nc,21.5,28.5\nd,NA,NA\n")
+    assert list(wells["sample"][::2]) == ["NA", "b", "c", "d"]
+    assert (wells["status"] == "failed").sum() == 5
 
 
 def test_covariates_keep_their_kind(read):
@@ -201,7 +216,8 @@ def test_merged_cells(write, cells):
 def test_its_own_output_reads_back(read):
     first = read(
         "Well,Sample,Target,Task,Cq,Quantity,Omit\nA1,a,TBP,Unknown,20.5,,\nA2,a,TBP,Unknown,,,\n"
-        "A3,,TBP,NTC,38.5,,\nA4,,TBP,Standard,22.5,10,\nA5,a,TBP,Unknown,9.5,,true\nA6,p,TBP,Pos Ctrl,19.5,,\n"
+        "A3,,TBP,NTC,38.5,,\nA4,,TBP,Standard,22.5,10,\nA5,a,TBP,Unknown,9.5,,true\n"
+        "A6,p,TBP,Pos Ctrl,19.5,,\n"
     )
     pd.testing.assert_frame_equal(read(first.to_csv(index=False)), first)
 
