@@ -9,6 +9,7 @@ from refmix.errors import InputError, RefmixWarning
 from refmix.estimate.structures import Structure
 from refmix.inference import anova
 from refmix.model import ReferenceModel
+from refmix.recommend.result import Recommendation
 from refmix.results import ReferenceResults
 from refmix.selection import Selection
 
@@ -31,6 +32,7 @@ _SUBPACKAGES = ("baselines", "bayes", "screening", "simulation")
 __all__ = [
     "CovarianceDraws",
     "InputError",
+    "Recommendation",
     "ReferenceModel",
     "ReferenceResults",
     "RefmixWarning",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,13 @@ def check_criterion(criterion: Criterion) -> Criterion:
     return name
 
 
+def check_max_sd(max_sd: float) -> float:
+    """Return a limit on the standard deviation, or raise InputError."""
+    if not isinstance(max_sd, Real) or not float(max_sd) > 0:
+        raise InputError(f"max_sd must be a number above zero, not {max_sd!r}.")
+    return float(max_sd)
+
+
 def choose(
     ranking: Ranking, criterion: Criterion, size: int | None = None, max_sd: float | None = None
 ) -> Choice:
@@ -50,11 +58,6 @@ def choose(
     criterion, space = check_criterion(criterion), ranking.search.space
     if (criterion == "fewest") != (max_sd is not None):
         raise InputError("The criterion 'fewest' needs max_sd, and no other takes it.")
-    if size is not None and size not in space.size_range:
-        sizes = space.size_range
-        raise InputError(
-            f"size={size} is not possible: sets have {sizes[0]} to {sizes[-1]} genes here."
-        )
     block = slice(0, len(space)) if size is None else space.of_size(size)
     scores = np.full(len(space), np.inf)
     if callable(criterion):
@@ -68,7 +71,7 @@ def choose(
     scores[block] = (ranking.ranks[0] if criterion == "rank" else ranking.percentile)[block]
     if max_sd is None:
         return Choice(int(scores.argmin()), scores, _NAMES[criterion], size)
-    index = _fewest(ranking, scores, max_sd)
+    index = _fewest(ranking, scores, check_max_sd(max_sd))
     return Choice(index, scores, _NAMES[criterion], int(space.sizes[index]))
 
 
@@ -84,9 +87,7 @@ def limit_of_choice(ranking: Ranking, choice: Choice) -> float:
 
 
 def _fewest(ranking: Ranking, scores: np.ndarray, max_sd: float) -> int:
-    if not max_sd > 0:
-        raise InputError(f"max_sd must be above zero, not {max_sd!r}.")
-    best = ranking.best_of_each_size(scores)
+    best = ranking.search.space.best_of_each_size(scores)
     limits = np.where(
         np.isfinite(scores[best]), np.sqrt(ranking.ucl[best] * ranking.choice_factors[1]), np.inf
     )

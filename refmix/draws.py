@@ -10,7 +10,7 @@ from refmix import criteria, plots
 from refmix.bootstrap.calibration import Calibration
 from refmix.criteria import Criterion
 from refmix.errors import InputError, as_names, check_count, check_level
-from refmix.fit_summary import cautions, unequal_variances
+from refmix.fit_summary import unequal_variances
 from refmix.ranking import Ranking, least
 from refmix.selection import Selection
 from refmix.subsets.search import Search
@@ -74,6 +74,7 @@ class CovarianceDraws:
         model: "ReferenceModel | None" = None,
         shifts: np.ndarray | None = None,
         notes: Sequence[str] = (),
+        cautions: Sequence[str] = (),
         n_unconverged: int = 0,
         n_jobs: int | None = None,
         progress: bool = True,
@@ -86,7 +87,7 @@ class CovarianceDraws:
         self.estimate = self.covariances.mean(axis=0) if estimate is None else estimate
         self.fit, self.model = fit, model if fit is None else fit.model
         self.kind = "posterior" if calibration is None else "bootstrap"
-        self.notes, self.n_unconverged = tuple(notes), n_unconverged
+        self.notes, self.cautions, self.n_unconverged = tuple(notes), tuple(cautions), n_unconverged
         self.n_jobs, self.progress = n_jobs, progress
         if fit is not None and fit.model.design.comparison.shape[1]:
             shifts = fit.shifts.to_numpy()
@@ -98,6 +99,18 @@ class CovarianceDraws:
         """Return the variance of the log normalising factor of `genes`, in each draw."""
         weights = mean_weights(self.genes, genes)
         return self.covariances @ weights @ weights
+
+    def probability_under(self, genes: Sequence[str] | str, max_sd: float) -> float:
+        """Return the share of draws in which the factor of `genes` has an SD under `max_sd`.
+
+        For a posterior this is a probability; for the bootstrap it is only a share.
+        """
+        return float(np.mean(self.variance(genes) < criteria.check_max_sd(max_sd) ** 2))
+
+    def probability_best(self, genes: Sequence[str] | str, **search: Any) -> float:
+        """Return the share of draws in which `genes` has the least variance: its ``win_rate``."""
+        ranking = self.ranking(**search)
+        return float(ranking.ranks[1][ranking.search.space.index(genes)])
 
     def ranking(
         self,
@@ -122,13 +135,17 @@ class CovarianceDraws:
             )
         return self._latest[1]
 
-    def subsets(self, *, top: int | None = None, **search: Any) -> pd.DataFrame:
+    def subsets(
+        self, *, top: int | None = None, max_sd: float | None = None, **search: Any
+    ) -> pd.DataFrame:
         """Return every subset, or the `top` ones, with the best upper limit first.
 
         Parameters
         ----------
         top : int, optional
             The number of rows.
+        max_sd : float, optional
+            Add the column ``p_under``; see `probability_under`.
         **search
             `level`, `max_size`, `include`, `exclude` and `interval`; see the class.
 
@@ -141,9 +158,11 @@ class CovarianceDraws:
             are among the subsets searched, which ``attrs["search"]`` states.
         """
         ranking = self.ranking(**search)
-        return ranking.table(
-            least(ranking.percentile, None if top is None else check_count(top, "top"))
-        )
+        rows = least(ranking.percentile, None if top is None else check_count(top, "top"))
+        table = ranking.table(rows)
+        if max_sd is not None:
+            table["p_under"] = ranking.search.share_under(criteria.check_max_sd(max_sd) ** 2)[rows]
+        return table
 
     def select(
         self,
@@ -283,9 +302,7 @@ class CovarianceDraws:
         return self.__dict__ | {"_latest": None}
 
     def _attention(self, genes: Sequence[str] | None) -> tuple[str, ...]:
-        return (
-            () if self.fit is None else (*cautions(self.fit), *unequal_variances(self.fit, genes))
-        )
+        return (*self.cautions, *([] if self.fit is None else unequal_variances(self.fit, genes)))
 
     def _axis_label(self) -> str:
         return f"SD of the {self.model.unit if self.model else 'log'} normalising factor"

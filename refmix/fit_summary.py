@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from refmix.diagnostics import group_variances
 from refmix.errors import listing
+from refmix.subsets.space import mean_weights
 from refmix.summary import Section, Summary
 
 if TYPE_CHECKING:
@@ -41,16 +43,23 @@ def cautions(fit: "ReferenceResults") -> list[str]:
     return lines
 
 
-def unequal_variances(fit: "ReferenceResults", genes: Sequence[str] | None = None) -> list[str]:
-    """Say so if the variance of the factor of `genes` differs between groups."""
-    if fit.model.variance_groups is None:
+def unequal_variances(
+    fit: "ReferenceResults", genes: Sequence[str] | None = None, innate: bool = False
+) -> list[str]:
+    """Say so if the variance of the factor of `genes`, or its `innate` part, differs by group."""
+    model = fit.model
+    if model.variance_groups is None:
         return []
-    table = fit.variance_by_group(genes)
+    factor = fit.filled_resid @ mean_weights(model.genes, genes or model.genes)
+    if innate:
+        factor = factor - np.median(fit.filled_resid, axis=1)
+    table = group_variances(factor, model.sample_basis, model.variance_groups)
     if not table.attrs["p_value"] < 0.05:
         return []
     variance = table["variance"]
     return [
-        f"The factor's variance differs between groups (p = {table.attrs['p_value']:.2g}): from "
+        f"The factor's variance{' about the median gene' * innate} differs between groups "
+        f"(p = {table.attrs['p_value']:.2g}): from "
         f"{variance.min():.3g} in {variance.idxmin()} to {variance.max():.3g} in "
         f"{variance.idxmax()}. Results are for the pooled variance; consider choosing genes for "
         "each group."

@@ -18,6 +18,9 @@ from refmix.errors import InputError, as_names, check_count, listing
 from refmix.estimate import reml as engine
 from refmix.estimate.problem import Problem, subject_df
 from refmix.estimate.structures import Structure, resolve
+from refmix.parallel import Seed
+from refmix.recommend.choose import Request, recommend
+from refmix.recommend.result import Recommendation
 from refmix.results import ReferenceResults
 from refmix.subsets.space import positions
 from refmix.summary import Section
@@ -185,6 +188,44 @@ class ReferenceModel:
         return ReferenceResults(
             self, engine.estimate(self.problem, resolved, reml, limit), resolved, reml
         )
+
+    def recommend(
+        self,
+        size: int | None = None,
+        tolerance: float = 0.1,
+        *,
+        include: Names = None,
+        exclude: Names = None,
+        max_size: int | None = None,
+        replicates: int | None = None,
+        level: float = 0.95,
+        rng: Seed = 0,
+    ) -> Recommendation:
+        """Recommend the set of genes whose normalising factor has the least expected error.
+
+        The error is the innate variance, from a covariance shrunk as far as the data warrant,
+        plus the squared shift across the compared terms.
+
+        Parameters
+        ----------
+        size : int, optional
+            The number of genes. By default, the fewest that come within `tolerance` of the best.
+        tolerance : float
+            The share by which the error's SD may exceed the best set's; 0 gives the best set.
+        include, exclude : list of str, optional
+            Genes forced into the set, or out of it. Excluded genes still inform the loading.
+        max_size : int, optional
+            The largest set to consider. By default it is the largest that can be searched in
+            full, and the summary states it.
+        replicates : int, optional
+            The wells per gene that you will run; by default the usual number in the data.
+        level : float
+            The probability of the intervals.
+        rng : int or numpy.random.Generator
+            The seed of the sampler. It is fixed by default, so that a table gives one answer.
+        """
+        request = Request(size, tolerance, include, exclude, max_size, replicates, level)
+        return recommend(self, request, rng)
 
     def fit_bayes(self, **options: Any) -> "BayesResults":
         """Fit the model with an LKJ prior; see `refmix.bayes.fit_bayes` for the options."""

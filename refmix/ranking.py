@@ -47,11 +47,6 @@ class Ranking:
             return 1.0, np.ones(len(self.search.space.size_range))
         return self.calibration.choice_factors(self.search, self.estimate, self.level)
 
-    def best_of_each_size(self, scores: np.ndarray) -> np.ndarray:
-        """Return the subset with the least score in each size."""
-        blocks = map(self.search.space.of_size, self.search.space.size_range)
-        return np.array([block.start + scores[block].argmin() for block in blocks])
-
     def table(self, rows: np.ndarray, with_ranks: bool = True) -> pd.DataFrame:
         """Return the table of the subsets at `rows`, in that order."""
         space = self.search.space

@@ -12,6 +12,7 @@ from refmix.errors import check_count
 from refmix.estimate import moments
 from refmix.estimate.reml import fit_structure, is_singular
 from refmix.estimate.structures import symmetric_power
+from refmix.fit_summary import cautions
 from refmix.parallel import Seed, generator, map_threads
 
 if TYPE_CHECKING:
@@ -92,5 +93,5 @@ def bootstrap(
         )
     return CovarianceDraws(
         stack, model.genes, estimate=estimate, fit=fit, calibration=calibration, notes=notes,
-        n_unconverged=unsettled, n_jobs=n_jobs, progress=progress,
+        cautions=cautions(fit), n_unconverged=unsettled, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip

@@ -82,44 +82,67 @@ def cross_products(
         The covariance that first fills the gaps; by default `prior`.
     """
     gaps = np.isnan(tables)
-    filled = np.where(gaps, 0.0, tables)
     divisor = np.broadcast_to(df, len(tables))[:, None, None] + (prior is not None)
     bases = np.broadcast_to(basis, (len(tables), *basis.shape[-2:]))
+    residuals = np.where(gaps, 0.0, tables)
+    gappy = gaps.any(axis=(0, 1))
+    extra, converged = np.zeros(1) if prior is None else prior, np.ones(len(tables), dtype=bool)
+    if prior is not None and gappy.any():
+        residuals[:, :, ~gappy] = _project(residuals[:, :, ~gappy], bases)
+        first = (prior if start is None else start)[None] * divisor
+        extra, converged = _fill_by_em(residuals, gaps, bases, divisor, prior, first)
+    else:
+        residuals = _project(residuals, bases)
+    return Moments((residuals.mT @ residuals + extra) / divisor, residuals, converged)
 
-    def project(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        return rows - basis @ (basis.transpose(0, 2, 1) @ rows)
 
-    def covariance_of(
-        residuals: np.ndarray, extra: np.ndarray | float, divisor: np.ndarray
-    ) -> np.ndarray:
-        return (residuals.transpose(0, 2, 1) @ residuals + extra) / divisor
+def _project(rows: np.ndarray, bases: np.ndarray) -> np.ndarray:
+    return rows - bases @ (bases.mT @ rows)
 
-    converged = np.ones(len(tables), dtype=bool)
-    if prior is None or not gaps.any():
-        residuals = project(filled, bases)
-        return Moments(
-            covariance_of(residuals, 0.0 if prior is None else prior, divisor), residuals, converged
-        )
 
-    covariance = np.repeat((prior if start is None else start)[None], len(tables), axis=0)
-    innate = np.sqrt(loading_and_independent(prior)[1])
-    active, groups = np.arange(len(tables)), _rows_by_gap_count(gaps)
-    residuals = filled
+def _fill_by_em(
+    residuals: np.ndarray,
+    gaps: np.ndarray,
+    bases: np.ndarray,
+    divisor: np.ndarray,
+    prior: np.ndarray,
+    first: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `residuals` in place; return what to add to their cross-product, and which settled.
+
+    The cross-product of the genes without gaps never changes, so it is inverted once, and EM
+    works on the other genes' regression on them.
+    """
+    gappy = gaps.any(axis=(0, 1))
+    fixed, free = np.flatnonzero(~gappy)[:, None], np.flatnonzero(gappy)[:, None]
+    complete, filled, gaps = residuals[:, :, ~gappy], residuals[:, :, gappy], gaps[:, :, gappy]
+    inverse = np.linalg.inv(complete.mT @ complete + prior[fixed, fixed.T])
+    cross, own = first[:, fixed, free.T], first[:, free, free.T]
+    conditional = np.zeros_like(own)
+    innate = np.sqrt(loading_and_independent(prior)[1][gappy])
+    converged = np.zeros(len(gaps), dtype=bool)
+    active: slice | np.ndarray = slice(None)
+    groups = _rows_by_gap_count(gaps)
     for _ in range(_MAX_ITERATIONS):
-        current = residuals[active]
-        conditional = _fill_gaps(current, np.linalg.inv(covariance[active]), groups)
-        residuals[active] = current = project(current, bases[active])
-        updated = covariance_of(current, prior + conditional, divisor[active])
-        change = np.abs(updated - covariance[active]) / np.outer(innate, innate)
-        covariance[active] = updated
-        moving = change.max(axis=(1, 2)) > _TOLERANCE
-        converged[active] = ~moving
-        if not moving.any():
+        slopes = inverse[active] @ cross[active]
+        precision = np.linalg.inv((own[active] - cross[active].mT @ slopes) / divisor[active])
+        current = filled[active]
+        pull = (current - complete[active] @ slopes) @ precision
+        conditional[active] = _fill_gaps(current, pull, precision, groups)
+        filled[active] = current = _project(current, bases[active])
+        updated = current.mT @ current + prior[free, free.T] + conditional[active]
+        change = np.abs(updated - own[active]) / (divisor[active] * np.outer(innate, innate))
+        own[active], cross[active] = updated, complete[active].mT @ current + prior[fixed, free.T]
+        converged[active] = settled = change.max(axis=(1, 2)) < _TOLERANCE
+        if settled.all():
             break
-        if moving.mean() < 0.6:
-            active = active[moving]
+        if settled.mean() > 0.4:
+            active = np.flatnonzero(~converged)
             groups = _rows_by_gap_count(gaps[active])
-    return Moments(covariance, residuals, converged)
+    residuals[:, :, gappy] = filled
+    extra = np.repeat(prior[None], len(gaps), axis=0)
+    extra[:, free, free.T] += conditional
+    return extra, converged
 
 
 def _rows_by_gap_count(gaps: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -136,11 +159,11 @@ def _rows_by_gap_count(gaps: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, n
 
 def _fill_gaps(
     residuals: np.ndarray,
+    pull: np.ndarray,
     precision: np.ndarray,
     groups: list[tuple[np.ndarray, np.ndarray, np.ndarray]],
 ) -> np.ndarray:
     """Put each gap at its conditional mean, and return the summed conditional covariances."""
-    pull = residuals @ precision
     n_genes = residuals.shape[2]
     total = np.zeros(precision.size)
     for table, row, genes in groups:

@@ -115,6 +115,10 @@ class SubsetSpace:
 
     def of_size(self, size: int) -> slice:
         """Return where the subsets of one size stand."""
+        if size not in (sizes := self.size_range):
+            raise InputError(
+                f"size={size} is not possible: sets have {sizes[0]} to {sizes[-1]} genes here."
+            )
         extra = size - len(self.forced)
         return slice(self.offsets[extra] - self.first, self.offsets[extra + 1] - self.first)
 
@@ -134,6 +138,23 @@ class SubsetSpace:
             later -= self.binomials[after, left]
             chosen.append(self.free[-1 - after])
         return sorted(chosen)
+
+    def index(self, genes: Iterable[str] | str) -> int:
+        """Return where the subset of `genes` stands."""
+        members = set(positions(self.genes, genes))
+        extra = [place for place, gene in enumerate(self.free) if gene in members]
+        if len(members) not in self.size_range or members != {
+            *self.forced,
+            *(self.free[a] for a in extra),
+        }:
+            raise InputError(f"{listing(as_names(genes))} is not among the sets searched.")
+        later = sum(comb(len(self.free) - 1 - a, len(extra) - k) for k, a in enumerate(extra))
+        return int(self.offsets[len(extra) + 1]) - 1 - later - self.first
+
+    def best_of_each_size(self, scores: np.ndarray) -> np.ndarray:
+        """Return the subset with the least score in each size."""
+        blocks = map(self.of_size, self.size_range)
+        return np.array([block.start + scores[block].argmin() for block in blocks])
 
     def labels(self, indices: np.ndarray) -> np.ndarray:
         """Return the tuple of gene names for each of `indices`, as an object array."""

@@ -1,0 +1,1 @@
+"""The recommendation: the set of genes with the least expected normalising error."""
