@@ -264,19 +264,7 @@ class ReferenceModel:
             raise InputError(
                 f"values must be {len(self.samples)} x {len(names)}, with no empty row."
             )
-        sample, gene = np.nonzero(~np.isnan(values))
-        table = replace(
-            self.table,
-            genes=names,
-            candidates=names,
-            targets=(),
-            row=self.table.first_rows[sample],
-            sample=sample,
-            gene=gene,
-            value=values[sample, gene],
-            efficiency=np.full(len(names), 2.0),
-            exclusions=(),
-        )
+        table = self.table.with_values(values, names)
         return type(self)(table, self.mean.per_sample(self.table), self.subject)
 
     @property

@@ -96,6 +96,22 @@ class Table:
                 )
         return self.frame.iloc[self.first_rows][list(columns)].set_axis(self.samples)
 
+    def with_values(self, values: np.ndarray, genes: tuple[str, ...]) -> "Table":
+        """Return a table of other log `values`, samples x `genes`; NaN is a gap."""
+        sample, gene = np.nonzero(~np.isnan(values))
+        return replace(
+            self,
+            genes=genes,
+            candidates=genes,
+            targets=(),
+            row=self.first_rows[sample],
+            sample=sample,
+            gene=gene,
+            value=values[sample, gene],
+            efficiency=np.full(len(genes), 2.0),
+            exclusions=(),
+        )
+
     def keep_samples(self, positions: np.ndarray) -> "Table":
         """Return the table of the samples at `positions`, in that order."""
         code = np.full(len(self.samples), -1)

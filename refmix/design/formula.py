@@ -38,6 +38,7 @@ class Terms:
     terms: tuple[str, ...]  # the term of each column
     factors: tuple[str, ...] = ()  # data columns that enter as categories
     compared_variables: tuple[str, ...] = ()
+    uses: tuple[tuple[str, str], ...] = ()  # each term with each data column that it reads
 
 
 class Formula:
@@ -103,6 +104,7 @@ class Formula:
             tuple(terms),
             tuple(name for name in self.variables if name in categories and name != gene),
             tuple(name for name in self.variables if name in free - held_variables),
+            tuple((t.name(), name) for t in self._terms for name in sorted(self._of(t, gene))),
         )
 
     def _response(self, terms: list[patsy.Term]) -> str | None:
