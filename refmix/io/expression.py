@@ -146,13 +146,15 @@ def _read_table(path: Path, *, as_text: bool = False) -> pd.DataFrame:
     with path.open("rb") as file:
         compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
 
+    size = path.stat().st_size * (3 if compression else 1)  # numbers pack to about a third
+
     def open_stream() -> Any:
         return pa.input_stream(path, compression=compression)
 
     try:
         with open_stream() as stream:
             if stream.read(4) != b"PAR1":
-                return read_delimited(open_stream, as_text=as_text)
+                return read_delimited(open_stream, as_text=as_text, size=size)
         with open_stream() as stream:
             return pd.read_parquet(pa.BufferReader(stream.read_buffer()) if compression else path)
     except (OSError, pa.ArrowInvalid) as error:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ _PROBE = re.compile(
     r".*_[as]t|AFFX.*|ILMN_\d+|A_\d+_P\d+|GE\d+|TC\w+\.\w+\.\d|[NX][MR]_\d+(\.\d+)?|"
     r"Contig\d+\w*|\d+(\.0)?"
 )
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average|median", re.IGNORECASE)
 _ENSEMBL = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*")
 _NUMBER = re.compile(r"[-+\u2212]?([\d.,][\d.,' \xa0]*(e[-+]?\d+)?|inf)", re.IGNORECASE)
 
@@ -89,14 +91,13 @@ def holds_numbers(name: object, cells: Sequence[str]) -> bool:
     """Tell from its heading and first cells whether a column holds measurements."""
     if is_label_name(name) or _ANNOTATION.fullmatch(_plain(name)):
         return False
-    present = [cell for cell in cells[:20] if cell not in MISSING]
+    present = list(islice((cell for cell in cells if cell not in MISSING), 9))
     return 2 * sum(map(is_number, present)) >= len(present)
 
 
 def as_labels(column: Any) -> np.ndarray:
     """Return `column` as stripped strings, with '' for a missing label."""
-    cells = np.asarray(column, dtype=object)
-    text = (str(cell).strip() for cell in np.where(pd.isna(cells), "", cells))
+    text = map(str.strip, map(str, np.asarray(column, dtype=object).tolist()))
     return np.array(["" if cell in MISSING else cell for cell in text], dtype=object)
 
 
@@ -147,55 +148,66 @@ def split_columns(frame: pd.DataFrame) -> Expression:
     index = frame.index
     if index.nlevels > 1 or index.name is not None or index.dtype.kind not in "iu":
         text = [(name or "", index.get_level_values(i)) for i, name in enumerate(index.names)]
-    numeric = []
-    for i, (name, column) in enumerate(frame.items()):
-        is_numeric = column.dtype.kind in "fiu"
-        row_names = i == 0 and not text and (not is_numeric or name in ("", "Unnamed: 0"))
-        cells = () if is_numeric else as_labels(column.head(20))
-        if row_names or not holds_numbers(name, list(cells)):
-            text.append(("" if name == "Unnamed: 0" else name, column))
+    names, kinds = list(frame.columns), [dtype.kind for dtype in frame.dtypes]
+    numeric, roles = [], {}
+    for i, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        row_names = i == 0 and not text and (kind not in "fiu" or name in ("", "Unnamed: 0", "X"))
+        cells = [] if kind in "fiu" else list(as_labels(frame.iloc[:60, i]))
+        role = next((role for role, form in _STATISTIC.items() if form.fullmatch(_plain(name))), "")
+        if row_names or not holds_numbers(name, cells):
+            text.append(("" if name in ("Unnamed: 0", "X") else name, frame.iloc[:, i]))
+        elif role:
+            roles[role] = i
         else:
-            numeric.append((name, column))
+            numeric.append(i)
     probes, symbols, used = find_labels(text or [("", index)], len(frame))
     ignored = [name for i, (name, _) in enumerate(text) if i not in used]
+    statistics = {role: _as_numbers(frame, [i], probes)[0].copy() for role, i in roles.items()}
+    values = _as_numbers(frame, numeric, probes)
+    blank = [i for i, row in enumerate(values) if np.isnan(row[:1]).any() and np.isnan(row).all()]
+    if blank:
+        ignored += [names[numeric[i]] for i in blank]
+        values, numeric = np.delete(values, blank, axis=0), np.delete(numeric, blank).tolist()
+    samples = [names[i] for i in numeric]
 
-    statistics, samples = {}, []
-    values = np.empty((len(numeric), len(frame)))
-    for name, column in numeric:
-        row = values[len(samples)]
-        row[:] = _as_numbers(column, name, probes)
-        role = next((role for role, form in _STATISTIC.items() if form.fullmatch(_plain(name))), "")
-        if role:
-            statistics[role] = row.copy()
-        elif len(row) and np.isnan(row[0]) and np.isnan(row).all():
-            ignored.append(name)
-        else:
-            samples.append(name)
-    values = values[: len(samples)]
-
-    # Rows of bare separators are no part of the table.
+    # Rows of bare separators, and a spreadsheet's closing total, are no part of the table.
     empty = probes == "" if symbols is None else (probes == "") & (symbols == "")
     empty[empty] = np.isnan(values[:, empty]).all(axis=0)
+    closing = [probes[i] for i in np.flatnonzero(~empty)[-1:] if _TOTAL.fullmatch(probes[i])]
+    if closing:
+        empty[np.flatnonzero(~empty)[-1]] = True
     if empty.any():
         probes, values = probes[~empty], values[:, ~empty]
         symbols = None if symbols is None else symbols[~empty]
         statistics = {role: column[~empty] for role, column in statistics.items()}
     notes = [f"column {name!r} is not a sample" for name in ignored if name != ""]
+    notes += [f"row {name!r} is not a gene" for name in closing]
     notes += [f"line {line[:40]!r} is not a row" for line in frame.attrs.get("skipped", [])[:5]]
     return Expression(
         probes, symbols, samples, values, statistics, notes, frame.attrs.get("geo", {})
     )
 
 
-def _as_numbers(column: pd.Series, name: object, probes: np.ndarray) -> np.ndarray:
-    if column.dtype.kind in "fiu":
-        return column.to_numpy(dtype=float)
-    cells = as_labels(column)
-    numbers = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(dtype=float)
-    bad = np.flatnonzero(np.isnan(numbers) & (cells != ""))
-    if len(bad):
-        raise InputError(
-            f"Column {name!r} holds {cells[bad[0]]!r} for {probes[bad[0]]!r}, "
-            "which is not a number."
-        )
-    return numbers
+def _as_numbers(frame: pd.DataFrame, columns: list[int], probes: np.ndarray) -> np.ndarray:
+    """Return those `columns` as rows of floats, without a copy where they already lie so."""
+    others = set(range(frame.shape[1])).difference(columns)
+    if len(others) > 10:
+        part = frame.iloc[:, columns]
+    else:  # pandas 2 copies the columns it selects, but not those that a deletion leaves
+        part = frame.copy(deep=False)
+        part.columns = pd.RangeIndex(frame.shape[1])
+        for i in others:
+            del part[i]
+    if all(dtype.kind in "fiu" for dtype in part.dtypes):
+        return part.to_numpy(dtype=float).T
+    values = np.empty(part.shape[::-1])
+    for row, name, (_, column) in zip(values, frame.columns[columns], part.items(), strict=True):
+        cells = as_labels(column)
+        row[:] = pd.to_numeric(pd.Series(cells), errors="coerce")
+        bad = np.flatnonzero(np.isnan(row) & (cells != ""))
+        if len(bad):
+            raise InputError(
+                f"Column {name!r} holds {cells[bad[0]]!r} for {probes[bad[0]]!r}, "
+                "which is not a number."
+            )
+    return values

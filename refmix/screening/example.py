@@ -1,5 +1,7 @@
 """Simulated cohorts, for trying the screen without downloading anything."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -43,7 +45,7 @@ def simulated_cohorts(
     ordinary = n_genes - _BLOCK - _STABLE - _FOLLOWERS - 1
     usual_sd = 0.35 + random.gamma(2, 0.2, ordinary)
     # Names, levels, own SD, and loadings on the block's factor and on the target's.
-    groups = [
+    groups: list[tuple[Any, ...]] = [
         ("BLOCK{:02}", random.uniform(12, 14, _BLOCK), 0.10, 0.18, 0.0),
         ("STABLE{:02}", random.uniform(9, 13, _STABLE), 0.24, 0.0, 0.0),
         ("FOLLOWER{}", random.uniform(11, 13, _FOLLOWERS), 0.12, 0.0, 0.16),

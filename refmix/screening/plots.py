@@ -136,7 +136,7 @@ def _mark(ax: Axes, genes: pd.DataFrame, column: str, keys: Sequence[str]) -> Ax
             linewidths=0.5,
             s=50,
             zorder=3,
-            label="chosen genes",
+            label="highlighted",
         )
     absent = [key for key in keys if key not in marked.index]
     if absent:

@@ -78,7 +78,8 @@ def blocks(values: Any) -> Iterator[tuple[np.ndarray, slice]]:
     for start in range(0, values.shape[0], step):
         samples = slice(start, min(start + step, values.shape[0]))
         block = values[samples]
-        yield np.asarray(block.toarray() if hasattr(block, "toarray") else block, float), samples
+        dense = np.asarray(block.toarray() if hasattr(block, "toarray") else block, dtype=float)
+        yield dense if dense[0].flags.contiguous else np.ascontiguousarray(dense), samples
 
 
 def moments(parts: Iterable[np.ndarray]) -> Moments:
@@ -130,10 +131,13 @@ def looks_linear(mean: np.ndarray, sd: np.ndarray, high: float) -> bool:
     usable = (mean > 0) & (sd > 0)
     if usable.sum() < 40:
         return False
-    upper = usable & (mean >= np.percentile(mean[usable], 75))
-    x, y = np.log2(mean[upper]), np.log2(sd[upper])
-    # Logs seldom span a factor of four in their upper quarter, and never with such a slope.
-    return bool(np.ptp(x) > 2 and np.polyfit(x, y, 1)[0] > 0.8)
+    x, y = np.log2(mean[usable]), np.log2(sd[usable])
+    lower, upper = x <= np.median(x), x >= np.percentile(x, 75)
+    # Logs can span many doublings, or have an SD that keeps pace with the mean, but not both.
+    run, rise = (np.median(v[upper]) - np.median(v[lower]) for v in (x, y))
+    if run > 2.5 and rise > 0.7 * run:
+        return True
+    return bool(np.ptp(x[upper]) > 2 and np.polyfit(x[upper], y[upper], 1)[0] > 0.8)
 
 
 def summarise(
@@ -255,5 +259,5 @@ def _transform(
         if values.shape[1] < GENOME_WIDE:
             return transform, np.full(values.shape[1], True)
     limit = np.broadcast_to(background, values.shape[:1])
-    above = sum((block > limit[part, None]).sum(axis=0) for block, part in blocks(values))
+    above = sum((b > limit[s, None]).sum(axis=0, dtype=np.int32) for b, s in blocks(values))
     return transform, (2 * above >= raw.count) & (raw.count > 0)

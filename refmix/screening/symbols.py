@@ -28,17 +28,20 @@ class Symbols:
 def clean_symbols(labels: np.ndarray, aliases: Mapping[str, str]) -> Symbols:
     """Resolve `labels` to one gene each; `aliases` maps upper-case names to current symbols."""
     codes, distinct = pd.factorize(labels)
-    genes = [_genes_of(label, aliases) for label in distinct]
-    spelling = np.array([found[0] if len(found) == 1 else "" for found in genes], dtype=object)
-    keys = np.array([gene.upper() for gene in spelling], dtype=object)
-    counts = np.array([len(found) for found in genes])[codes]
-    renamed = np.array([label.upper() in aliases for label in distinct])[codes]
+    spelling, counts = distinct.copy(), np.ones(len(distinct), dtype=int)
+    keys = np.array(list(map(str.upper, distinct)), dtype=object)
+    renamed = np.fromiter(map(aliases.__contains__, keys), bool)
+    # Nearly every label is letters and digits alone, and needs no closer look.
+    for i in np.flatnonzero(renamed | ~np.fromiter(map(str.isalnum, keys), bool)):
+        genes = _genes_of(distinct[i], aliases)
+        counts[i], spelling[i] = len(genes), genes[0] if len(genes) == 1 else ""
+        keys[i] = spelling[i].upper()
     return Symbols(
         spelling[codes],
         keys[codes],
-        blank=int((counts == 0).sum()),
-        multi_gene=int((counts > 1).sum()),
-        renamed=int((renamed & (counts == 1)).sum()),
+        blank=int((counts == 0)[codes].sum()),
+        multi_gene=int((counts > 1)[codes].sum()),
+        renamed=int((renamed & (counts == 1))[codes].sum()),
     )
 
 
@@ -50,8 +53,6 @@ def gene_key(name: str, aliases: Mapping[str, str]) -> str:
 
 def _genes_of(label: str, aliases: Mapping[str, str]) -> list[str]:
     label = aliases.get(label.upper(), label)
-    if label.isalnum() and label[:4] != "AFFX":  # nearly every label; skips the patterns
-        return [label]
     parts = _SEVERAL.split(_NUMBER_SUFFIX.sub("", label))
     genes = (aliases.get(part.upper(), part) for part in parts if part.strip("-"))
     return list({g.upper(): g for g in genes if not _NO_GENE.fullmatch(g.upper())}.values())
