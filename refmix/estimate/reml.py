@@ -189,7 +189,7 @@ def _at_least(matrix: np.ndarray, share: float, spread: np.ndarray) -> np.ndarra
 
 
 @dataclass(frozen=True)
-class _Start:
+class Start:
     """A guess at a covariance matrix, and the matrix and count that set its error."""
 
     guess: np.ndarray
@@ -197,7 +197,7 @@ class _Start:
     df: float
 
 
-def _starts(problem: Problem) -> list[_Start]:
+def moment_starts(problem: Problem) -> list[Start]:
     """Return the moment estimates within and, if there are subjects, between subjects."""
     values, basis = problem.values, problem.basis
     if (
@@ -212,7 +212,7 @@ def _starts(problem: Problem) -> list[_Start]:
     centred = values - np.nanmean(values, axis=0)
     filled = moments.cross_products(centred[None], basis, df, moments.pseudo_sample(rough))
     spread = filled.covariance[0]
-    starts = [_Start(spread, spread, df)]
+    starts = [Start(spread, spread, df)]
     if problem.subjects is not None:
         df_between, df_within = subject_df(basis, problem.subjects)
         deviations = filled.residuals[0] - subject_means(filled.residuals[0], problem.subjects)
@@ -224,13 +224,13 @@ def _starts(problem: Problem) -> list[_Start]:
             spread - within * (1 - 1 / np.bincount(problem.subjects).mean()), 0.05, spread
         )
         between = _at_least(spread - within, 0.05, of_means)
-        starts = [_Start(within, within, df_within), _Start(between, of_means, df_between)]
+        starts = [Start(within, within, df_within), Start(between, of_means, df_between)]
     if problem.replicated:
         noise = _replicate_variance(problem) / np.nanmean(
             np.where(problem.observed, problem.counts, np.nan), axis=0
         )
         first = starts[0]
-        starts[0] = _Start(
+        starts[0] = Start(
             _at_least(first.guess - np.diag(noise), 0.05, first.spread), first.spread, first.df
         )
     return starts
@@ -239,7 +239,7 @@ def _starts(problem: Problem) -> list[_Start]:
 def _iterate(
     problem: Problem, structure: Structure | None, reml: bool, max_iterations: int
 ) -> Estimate:
-    likelihood, starts = Likelihood(problem, reml), _starts(problem)
+    likelihood, starts = Likelihood(problem, reml), moment_starts(problem)
     parts = [parametrise(structure, start.guess, start.spread) for start in starts]
     penalised = structure is None and not _has_maximum(problem)
     prior = moments.pseudo_sample(starts[0].guess)
