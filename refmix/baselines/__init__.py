@@ -1,0 +1,26 @@
+"""The established methods, on the same model object and with one shape of result."""
+
+from refmix.baselines._bestkeeper import BestKeeper, bestkeeper
+from refmix.baselines._genorm import DeltaCt, GeNorm, delta_ct, genorm
+from refmix.baselines._normfinder import NormFinder, normfinder
+from refmix.baselines._reffinder import RefFinder, reffinder
+from refmix.baselines._szabo import Szabo, szabo
+from refmix.baselines.result import Baseline
+from refmix.baselines.uncertainty import RankDraws
+
+__all__ = [
+    "Baseline",
+    "BestKeeper",
+    "DeltaCt",
+    "GeNorm",
+    "NormFinder",
+    "RankDraws",
+    "RefFinder",
+    "Szabo",
+    "bestkeeper",
+    "delta_ct",
+    "genorm",
+    "normfinder",
+    "reffinder",
+    "szabo",
+]

@@ -1,0 +1,126 @@
+"""BestKeeper (Pfaffl et al. 2004)."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from refmix import plots
+from refmix.baselines import figures
+from refmix.baselines.pairs import TooFewValuesError, ranks
+from refmix.baselines.result import Baseline
+from refmix.errors import check_count, listing
+from refmix.model import ReferenceModel
+from refmix.summary import Section
+
+
+def amplification(model: ReferenceModel) -> np.ndarray:
+    """Return each candidate's amplification factor."""
+    factors = dict(zip(model.table.genes, model.table.efficiency, strict=True))
+    return np.array([factors[gene] for gene in model.genes])
+
+
+def cycles_per_unit(model: ReferenceModel) -> np.ndarray:
+    """Return what turns each candidate's log expression back into its raw Cq."""
+    return -np.log(model.table.base) / np.log(amplification(model))
+
+
+def mean_deviation(cq: np.ndarray) -> np.ndarray:
+    """Return each column's mean absolute deviation, which BestKeeper calls its SD."""
+    counts = np.isfinite(cq).sum(axis=0)
+    if counts.min() < 2:
+        raise TooFewValuesError((int(counts.argmin()),))
+    return np.nansum(np.abs(cq - np.nansum(cq, axis=0) / counts), axis=0) / counts
+
+
+def _row_means(table: np.ndarray) -> np.ndarray:
+    """Average each row, with a gap as far from its column's mean as the rest of its row."""
+    levels = np.nanmean(table, axis=0)
+    return np.nanmean(table - levels, axis=1) + levels.mean()
+
+
+def _correlations(cq: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    paired = np.where(np.isnan(cq), np.nan, index[:, None])
+    x, y = (table - np.nanmean(table, axis=0) for table in (cq, paired))
+    df = np.isfinite(cq).sum(axis=0) - 2
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant index has no correlation
+        r = np.nansum(x * y, axis=0) / np.sqrt(np.nansum(x**2, axis=0) * np.nansum(y**2, axis=0))
+    r = np.clip(r, -1, 1)
+    return r, np.where(df > 0, special.betainc(np.maximum(df, 1) / 2, 0.5, 1 - r**2), np.nan)
+
+
+class BestKeeper(Baseline):
+    """The result of `bestkeeper`; see `Baseline`.
+
+    The table also has ``sd_fold`` (the stability as a fold change, at the gene's efficiency), the
+    correlation ``r`` with the index and its ``p_value`` and, for Cq data, ``geometric_mean``,
+    ``mean``, ``min``, ``max`` and ``cv_percent``.
+
+    Attributes
+    ----------
+    index : pandas.Series
+        Each sample's geometric mean of Cq. Without Cq, it is the mean of minus log2 expression.
+    """
+
+    name = "BestKeeper"
+    measure = "the mean absolute deviation of the gene's Cq, in cycles"
+    gaps = (
+        "Each gene uses the samples that have it. In the index, a gap lies as far from its gene's "
+        "mean as the sample's other genes do."
+    )
+    least_genes = 2
+
+    def plot_cq(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+        """Draw the spread of the `top` genes' Cq."""
+        best = self.table.index[: check_count(top, "top")]
+        cq = pd.DataFrame(self._values * self._cycles, columns=list(self.model.genes))[best]
+        return figures.cq_boxes(cq, "Cq" if self._has_cq else "Minus log2 expression", ax)
+
+    @property
+    def _has_cq(self) -> bool:
+        return self.model.table.scale == "cq"
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        self._cycles = cycles_per_unit(self.model)
+        cq = self._values * self._cycles
+        spread = mean_deviation(cq)
+        index = np.exp(_row_means(np.log(cq))) if self._has_cq else _row_means(cq)
+        self.index = pd.Series(index, self.model.samples, name="index")
+        r, p_value = _correlations(cq, index)
+        fold = amplification(self.model) ** spread
+        columns = {"stability": spread, "sd_fold": fold, "r": r, "p_value": p_value}
+        if not self._has_cq:
+            return columns
+        return columns | {
+            "geometric_mean": np.exp(np.nanmean(np.log(cq), axis=0)),
+            "mean": (mean := np.nanmean(cq, axis=0)),
+            "min": np.nanmin(cq, axis=0),
+            "max": np.nanmax(cq, axis=0),
+            "cv_percent": 100 * spread / mean,
+        }
+
+    def _ranks(self, values: np.ndarray, codes: np.ndarray | None) -> np.ndarray:
+        return ranks(mean_deviation(values * self._cycles))
+
+    def _units(self) -> str:
+        if self._has_cq:
+            return "Figures are in raw cycles, loading included; only sd_fold uses efficiencies."
+        return "The data are not Cq, so minus log2 expression stands in for it, loading included."
+
+    def _sections(self) -> list[Section]:
+        over = self.table.index[self.table["stability"] > 1]
+        line = f"Over the customary limit of one cycle: {listing(over)}."
+        return [Section("", (line,))] if len(over) else []
+
+
+def bestkeeper(model: ReferenceModel) -> BestKeeper:
+    """Rank the candidates by BestKeeper (Pfaffl et al. 2004).
+
+    As published, it ranks by the spread of raw Cq, so efficiencies change only ``sd_fold``. Each
+    gene uses the samples that have it.
+
+    Parameters
+    ----------
+    model : ReferenceModel
+        With two or more candidates.
+    """
+    return BestKeeper(model)

@@ -1,0 +1,92 @@
+"""What NormFinder and Szabo's models share: a score for whole sets, and a bias in each group."""
+
+from abc import abstractmethod
+
+import numpy as np
+import pandas as pd
+
+from refmix import plots
+from refmix.baselines import figures
+from refmix.baselines.result import Baseline
+from refmix.baselines.sets import BestSet, search_sets
+from refmix.errors import InputError, check_count
+from refmix.model import ReferenceModel
+from refmix.subsets.space import SubsetSpace
+
+MOST_WITH_GROUPS = 6
+"""The largest size that a method with groups picks by itself."""
+
+
+def double_centred(table: np.ndarray) -> np.ndarray:
+    """Return a table less its row and column means."""
+    return table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
+
+
+class VarianceBaseline(Baseline):
+    """A method that estimates each gene's own variance and, with groups, its bias in each."""
+
+    _bias: np.ndarray  # groups x genes
+    _variance: np.ndarray
+
+    def __init__(self, model: ReferenceModel, groups: pd.Series | None = None) -> None:
+        self._searched: dict[int, BestSet] = {}
+        super().__init__(model, groups)
+
+    @property
+    def group_bias(self) -> pd.DataFrame:
+        """Each gene's bias in each group; it sums to zero over genes and over groups."""
+        return self._by_group(self._bias)
+
+    @property
+    def group_sd(self) -> pd.DataFrame:
+        """Each gene's SD within each group, without loading."""
+        return self._by_group(np.sqrt(self._variance))
+
+    def plot_groups(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+        """Draw `group_bias` and `group_sd` of the `top` genes."""
+        bias, sd = (t.head(check_count(top, "top")) for t in (self.group_bias, self.group_sd))
+        return figures.group_biases(bias, sd, self.name, self.model.unit, ax)
+
+    def plot_best_by_size(
+        self, ax: "plots.Axes | None" = None, *, max_size: int = 6
+    ) -> "plots.Axes":
+        """Draw the stability of the best set of each size."""
+        return figures.set_scores(self.best_by_size(max_size), self.name, ax)
+
+    @abstractmethod
+    def _leading_scores(self) -> np.ndarray:
+        """Without groups, return the score of the best 1, 2, ... genes."""
+
+    @abstractmethod
+    def _set_scores(self, space: SubsetSpace) -> np.ndarray:
+        """With groups, return the score of every set."""
+
+    def _best_set(self, size: int) -> BestSet:
+        if self.groups is None:
+            return BestSet(self._order[:size], float(self._leading_scores()[size - 1]))
+        if size not in self._searched:
+            self._searched[size] = search_sets(
+                self.model.genes, self._order, size, self._set_scores
+            )
+        return self._searched[size]
+
+    def _own_size(self) -> int:
+        if self.groups is None:
+            return 1 + int(self._leading_scores().argmin())
+        sizes = range(1, min(MOST_WITH_GROUPS, len(self._order)) + 1)
+        return min(sizes, key=lambda size: self._best_set(size).score)
+
+    def _size_rule(self) -> str:
+        limit = "" if self.groups is None else f", of up to {MOST_WITH_GROUPS} genes"
+        return f"The size is that of the most stable set{limit}."
+
+    def _by_group(self, table: np.ndarray) -> pd.DataFrame:
+        if self.groups is None:
+            raise InputError(f"{self.name} was run without groups; name a column with group=.")
+        return pd.DataFrame(table.T[self._order], self.table.index, self._levels)
+
+
+def leading_sds(sd: np.ndarray, correlation: float = 0.0) -> np.ndarray:
+    """Return the SD of the mean of the first 1, 2, ... genes."""
+    total = (1 - correlation) * np.cumsum(sd**2) + correlation * np.cumsum(sd) ** 2
+    return np.sqrt(np.abs(total)) / np.arange(1, len(sd) + 1)

@@ -1,0 +1,44 @@
+"""The best set of each size, for methods that score a set as a whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from refmix.subsets.space import MAX_SUBSETS, SubsetSpace
+
+SetScore = Callable[[SubsetSpace], np.ndarray]
+
+_MOST_FREE = 8
+
+
+@dataclass(frozen=True)
+class BestSet:
+    """Gene positions, best gene first; `search` says so if not every set was tried."""
+
+    members: np.ndarray
+    score: float
+    search: str = ""
+
+
+def search_sets(genes: Sequence[str], order: np.ndarray, size: int, score: SetScore) -> BestSet:
+    """Find the set with the least `score`; if sets are too many, among the first of `order`."""
+
+    def fits(pool: int, depth: int) -> bool:
+        return sum(comb(pool, k) for k in range(1, depth + 1)) <= MAX_SUBSETS
+
+    n_forced = 0 if fits(len(order), size) else max(size - _MOST_FREE, 0)
+    pool = size
+    while pool < len(order) and fits(pool + 1 - n_forced, size - n_forced):
+        pool += 1
+    forced, free = order[:n_forced].tolist(), order[n_forced:pool].tolist()
+    space = SubsetSpace(tuple(genes), tuple(sorted(forced)), tuple(sorted(free)), size - n_forced)
+    block = space.of_size(size)
+    scores = score(space)[block]
+    members = space.members(block.start + int(scores.argmin()))
+    search = ""
+    if n_forced or pool < len(order):
+        search = f"Sets of {size} were sought among the {pool} best genes"
+        search += f", always with the first {n_forced}." if n_forced else "."
+    return BestSet(order[np.isin(order, members)], float(scores.min()), search)
