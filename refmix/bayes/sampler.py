@@ -1,0 +1,70 @@
+"""The boundary to nutpie, whose NUTS samples the compiled density or a user's PyMC model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from refmix.bayes.posterior import Posterior
+
+# Each gradient takes the interpreter's lock on its way in and out, so threads slow small ones down.
+_OPERATIONS_FOR_THREADS = 20_000
+_OPERATIONS_FOR_BAR = 20_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How long and how carefully to sample."""
+
+    draws: int
+    tune: int
+    chains: int
+    target_accept: float
+    threads: int
+    progress: bool
+    seed: int
+
+
+def sample_posterior(posterior: Posterior, settings: Settings) -> Any:
+    """Return a trace whose one variable, ``point``, has the sampler's coordinates."""
+    log_density, size = posterior.log_density(), len(posterior.error)
+    compiled = from_pyfunc(
+        size,
+        lambda: log_density,
+        lambda *_: lambda point: {"point": point},
+        [np.dtype(float)],
+        [(size,)],
+        ["point"],
+        make_initial_point_fn=posterior.initial_point,
+    )
+    data, n_genes = posterior.data, posterior.data.shares.shape[1]
+    operations = (4 + len(data.shares)) * n_genes**3 + 3 * len(data.values) * n_genes**2
+    threads = settings.threads if operations > _OPERATIONS_FOR_THREADS else 1
+    return _sample(compiled, settings, threads, operations > _OPERATIONS_FOR_BAR)
+
+
+def sample_pymc(model: Any, settings: Settings) -> Any:
+    """Return the trace of a PyMC model."""
+    return _sample(nutpie.compile_pymc_model(model), settings, settings.threads, True)
+
+
+def _sample(compiled: Any, settings: Settings, threads: int, slow: bool) -> Any:
+    running = nutpie.sample(
+        compiled,
+        draws=settings.draws,
+        tune=settings.tune,
+        chains=settings.chains,
+        cores=min(threads, settings.chains),
+        seed=settings.seed,
+        target_accept=settings.target_accept,
+        save_warmup=False,
+        progress_bar=settings.progress and slow,
+        blocking=False,
+    )
+    try:
+        return running.wait()
+    except KeyboardInterrupt:  # left to itself, nutpie would return half a run as if it were whole
+        running.cancel()
+        raise
