@@ -82,3 +82,4 @@ class Block:
     title: str = ""  # the one cell above the header
     averaged: bool = False
     numbered: bool = False  # the samples have no names but their row numbers
+    scale_stated: bool = False  # the file itself says what its values are

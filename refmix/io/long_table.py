@@ -255,8 +255,10 @@ def _read(grid: Grid, header: _Header, body: list[int], request: Request) -> lis
         replicates.append((values, status))
     covariates = _covariates(grid.rows[header.row], columns, header, used, request)
     averaged = keys[header.values[0]] in words.MEAN_CQ
+    stated = keys[header.values[0]].startswith(words.STATES_CQ)
+    shared = covariates, amounts, grid.sheet, title, averaged
     return [
-        Block(values, status, dict(labels), covariates, amounts, grid.sheet, title, averaged)
+        Block(values, status, dict(labels), *shared, scale_stated=stated)
         for values, status in replicates
     ]
 

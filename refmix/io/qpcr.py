@@ -77,6 +77,7 @@ def read_qpcr(
         standard); ``well``, ``plate``, ``control`` (negative or positive) and
         ``standard_quantity`` where known; then the covariates. ``attrs["notes"]`` says what was
         resolved or skipped, and ``attrs["warnings"]`` which of that needs attention.
+        ``attrs["scale_stated"]`` is True if every table says itself that its values are Cq.
 
     Raises
     ------
@@ -127,6 +128,7 @@ def read_qpcr(
     frame.attrs.update(
         notes=tuple(dict.fromkeys(notes.every)), warnings=tuple(dict.fromkeys(notes.urgent))
     )
+    frame.attrs["scale_stated"] = all(block.scale_stated for block in blocks)
     for sentence in frame.attrs["warnings"]:
         warnings.warn(sentence, RefmixWarning, stacklevel=2)
     return frame

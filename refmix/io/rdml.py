@@ -208,4 +208,5 @@ def _run(
     status = ["omitted" if flag else old for flag, old in zip(excluded, status, strict=True)]
     names = list(dict.fromkeys(name for own in annotations for name in own if name))[:50]
     covariates = {name: [own.get(name, "") for own in annotations] for name in names}
-    return Block(values, status, dict(labels), dict(covariates), np.array(amounts, dtype=float))
+    known = np.array(amounts, dtype=float)
+    return Block(values, status, dict(labels), dict(covariates), known, scale_stated=True)

@@ -57,6 +57,7 @@ VALUE_NAMES = {
     "ln": [*_words("ln lnexpression lnquantity expression"), *_ANY_VALUE],
 }
 MEAN_CQ = frozenset(_MEAN_CQ)
+STATES_CQ = (*_CQ, *_MEAN_CQ)
 FIELD_OF = {
     name: (field, rank) for field, names in _FIELDS.items() for rank, name in enumerate(names)
 }

@@ -307,7 +307,9 @@ def _samples_in_rows(
         field: repeat(cells) for field, cells in labels.items()
     }
     long_labels["gene"] = [gene_in(names[at]) for at in genes] * height
-    return Block(values.ravel(), status, long_labels, covariates, numbered=label is None)
+    block = Block(values.ravel(), status, long_labels, covariates, numbered=label is None)
+    block.scale_stated = all(re.search(r"(?i)(\b|_)c[tq](\b|_)", names[at]) for at in genes)
+    return block
 
 
 def _is_blank_or_counter(cells: Row) -> bool:
