@@ -1,7 +1,9 @@
 """A chosen set of genes, whichever method chose it."""
 
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ from refmix.summary import Section, Summary, gene_set
 
 if TYPE_CHECKING:
     from refmix.model import ReferenceModel
+    from refmix.normalization import Normalization
+    from refmix.reporting import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +75,49 @@ class Selection:
         """Say what was chosen, how sure that is, and what was left out."""
         data = [] if self.model is None else [self.model.data_section()]
         return Summary(f"{gene_set(self.genes)}, by {self.method}", [*self.sections, *data])
+
+    def normalize(
+        self,
+        data: pd.DataFrame | None = None,
+        *,
+        targets: Sequence[str] | str | None = None,
+        versus: str | Sequence[str] | Mapping[str, object] | None = None,
+        level: float = 0.95,
+        **options: Any,
+    ) -> "Normalization":
+        """Normalise genes of interest to this set, and estimate their fold changes.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame, optional
+            New samples, in a wide or long table. By default, the model's own.
+        targets : list of str, optional
+            By default the model's targets or, in new data, the genes that were not candidates.
+        versus : str, list of str or dict, optional
+            The control level of a compared factor, as ``"WT"`` or ``{"genotype": "WT"}``. By
+            default it is the formula's: the first in alphabetical order.
+        level : float
+            The intervals' confidence.
+        **options
+            For new data: `formula` and the keywords of `ReferenceModel.from_formula`. The formula,
+            scale, subject, nuisance terms, cycle limit and efficiencies default to the model's.
+
+        Raises
+        ------
+        InputError
+            If a target is one of the reference genes, or the data lack a reference gene.
+        """
+        from refmix.design.formula import caller_scope
+        from refmix.normalization import normalize
+
+        scope = caller_scope(options.pop("eval_env", 0))
+        return normalize(self, data, targets, versus, level, scope, options)
+
+    def report(self, path: str | os.PathLike | None = None, **options: Any) -> "Report":
+        """Make a report on this set, and write it to `path`; see `refmix.report`."""
+        from refmix.reporting import report
+
+        return report(self, path, **options)
 
     def __repr__(self) -> str:
         return str(self.summary())
