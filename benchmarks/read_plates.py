@@ -1,7 +1,8 @@
 """Time `read_qpcr` on simulated 384-well exports against `pandas.read_csv` on their bare tables.
 
 Run with ``python benchmarks/read_plates.py``. Each time is the least CPU time of several
-interleaved runs.
+interleaved runs. The time for 100 plates is the mean of ten batches, because a single batch is
+short enough to miss Python's occasional full garbage collection.
 """
 
 import time
@@ -65,15 +66,16 @@ def compare(label, plates, preamble, folder):
         exports[-1].write_text(preamble + table)
         bare[-1].write_text(table)
     assert len(read_qpcr(exports[:100])) == 38_400
-    baseline, hundred, thousand = best_times(
+    baseline, batches, thousand = best_times(
         [
-            lambda: [pd.read_csv(path, sep="\t") for path in bare[:100]],
-            lambda: read_qpcr(exports[:100]),
+            lambda: sum(len(pd.read_csv(path, sep="\t")) for path in bare),
+            lambda: sum(len(read_qpcr(exports[at : at + 100])) for at in range(0, 1000, 100)),
             lambda: read_qpcr(exports),
         ]
     )
+    hundred = batches / 10
     print(
-        f"{label}: 100 plates in {hundred:.3f} s, {hundred / baseline:.1f}x read_csv; "
+        f"{label}: 100 plates in {hundred:.3f} s, {batches / baseline:.1f}x read_csv; "
         f"1,000 plates in {thousand:.2f} s, {thousand / hundred:.1f}x as long"
     )
 

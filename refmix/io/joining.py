@@ -22,7 +22,7 @@ _OWN_COLUMNS = frozenset(
 
 def gather(parts: Iterable[Sequence[str]]) -> np.ndarray:
     """Return the cells of several columns as one array of Python strings."""
-    return np.array(list(chain.from_iterable(parts)), dtype=object)
+    return np.fromiter(chain.from_iterable(parts), dtype=object)
 
 
 class PlateMap:
