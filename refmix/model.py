@@ -212,6 +212,7 @@ class ReferenceModel:
             The number of genes. By default, the fewest that come within `tolerance` of the best.
         tolerance : float
             The share by which the error's SD may exceed the best set's; 0 gives the best set.
+            Within it, smaller sets and genes without any non-detect are preferred.
         include, exclude : list of str, optional
             Genes forced into the set, or out of it. Excluded genes still inform the loading.
         max_size : int, optional
@@ -359,6 +360,12 @@ class ReferenceModel:
         """Every gene, sample and non-detect that is left out, with the reason."""
         rows = [(item.gene, item.sample, item.reason) for item in self.table.exclusions]
         return pd.DataFrame(rows, columns=["gene", "sample", "reason"], dtype=object)
+
+    @property
+    def sometimes_undetected(self) -> tuple[str, ...]:
+        """The candidates that have non-detects, too few to set them aside."""
+        listed = {item.gene for item in self.table.exclusions}
+        return tuple(gene for gene in self.genes if gene in listed)
 
     def data_section(self) -> Section:
         """Describe what was left out, for the summary of any result."""

@@ -66,7 +66,7 @@ def looks_like_cq(values: np.ndarray, genes: np.ndarray) -> bool:
 
 def cycle_limit(cq: np.ndarray) -> float:
     """Return the highest Cq if it is a repeated whole number of 30 or more, else infinity."""
-    highest = cq.max(initial=0.0)
+    highest = cq[np.isfinite(cq)].max(initial=0.0)
     is_limit = highest >= 30 and highest == round(highest) and (cq == highest).sum() > 1
     return float(highest) if is_limit else np.inf
 

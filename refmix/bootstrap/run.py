@@ -18,6 +18,7 @@ from refmix.parallel import Seed, generator, map_threads
 if TYPE_CHECKING:
     from refmix.results import ReferenceResults
 
+_TOLERANCE = 0.05  # in standard errors; a resample needs no more
 _CELLS_PER_BATCH = 2**17  # fixed, so that the result does not depend on the number of threads
 
 
@@ -48,7 +49,7 @@ def bootstrap(
 
     def refit(resamples: Plan, start: np.ndarray | None) -> tuple[np.ndarray, int]:
         found = moments.cross_products(
-            resamples.tables(residuals), *resamples.projection(), prior, start
+            resamples.tables(residuals), *resamples.projection(), prior, start, _TOLERANCE
         )
         converged = found.converged
         if fit.structure is not None:

@@ -186,7 +186,7 @@ def _candidates(
 
 def _cycle_limit(wells: Wells, scale: str, max_cq: float | None) -> float:
     if max_cq is None:
-        return scales.cycle_limit(wells.value[~np.isnan(wells.value)]) if scale == "cq" else np.inf
+        return scales.cycle_limit(wells.value) if scale == "cq" else np.inf
     if scale != "cq" and np.isfinite(max_cq):
         raise InputError(f"max_cq applies to scale='cq', not to {scale!r}.")
     if not max_cq > 0:

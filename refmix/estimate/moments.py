@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_MAX_ITERATIONS = 400
-_TOLERANCE = 1e-3  # on a step's change in any covariance, relative to the innate variances
+_MAX_ITERATIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,7 @@ def cross_products(
     df: np.ndarray | float,
     prior: np.ndarray | None = None,
     start: np.ndarray | None = None,
+    tolerance: float = 0.002,
 ) -> Moments:
     """Return the residual covariance of each of `tables`, of shape (tables, samples, genes).
 
@@ -80,6 +80,8 @@ def cross_products(
         The covariance of one pseudo-sample to add. Gaps need it.
     start : array, optional
         The covariance that first fills the gaps; by default `prior`.
+    tolerance : float
+        EM stops when a step moves no covariance by this many standard errors of an innate one.
     """
     gaps = np.isnan(tables)
     divisor = np.broadcast_to(df, len(tables))[:, None, None] + (prior is not None)
@@ -90,7 +92,7 @@ def cross_products(
     if prior is not None and gappy.any():
         residuals[:, :, ~gappy] = _project(residuals[:, :, ~gappy], bases)
         first = (prior if start is None else start)[None] * divisor
-        extra, converged = _fill_by_em(residuals, gaps, bases, divisor, prior, first)
+        extra, converged = _fill_by_em(residuals, gaps, bases, divisor, prior, first, tolerance)
     else:
         residuals = _project(residuals, bases)
     return Moments((residuals.mT @ residuals + extra) / divisor, residuals, converged)
@@ -107,6 +109,7 @@ def _fill_by_em(
     divisor: np.ndarray,
     prior: np.ndarray,
     first: np.ndarray,
+    tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fill `residuals` in place; return what to add to their cross-product, and which settled.
 
@@ -115,9 +118,11 @@ def _fill_by_em(
     """
     gappy = gaps.any(axis=(0, 1))
     fixed, free = np.flatnonzero(~gappy)[:, None], np.flatnonzero(gappy)[:, None]
-    complete, filled, gaps = residuals[:, :, ~gappy], residuals[:, :, gappy], gaps[:, :, gappy]
+    # compress, unlike indexing, leaves the rows contiguous, as fast matrix products need.
+    complete, filled = residuals.compress(~gappy, axis=2), residuals.compress(gappy, axis=2)
+    gaps = gaps.compress(gappy, axis=2)
     inverse = np.linalg.inv(complete.mT @ complete + prior[fixed, fixed.T])
-    cross, own = first[:, fixed, free.T], first[:, free, free.T]
+    cross, own = first[:, fixed, free.T].copy(), first[:, free, free.T].copy()
     conditional = np.zeros_like(own)
     innate = np.sqrt(loading_and_independent(prior)[1][gappy])
     converged = np.zeros(len(gaps), dtype=bool)
@@ -131,9 +136,11 @@ def _fill_by_em(
         conditional[active] = _fill_gaps(current, pull, precision, groups)
         filled[active] = current = _project(current, bases[active])
         updated = current.mT @ current + prior[free, free.T] + conditional[active]
-        change = np.abs(updated - own[active]) / (divisor[active] * np.outer(innate, innate))
+        change = np.abs(updated - own[active]) / (
+            np.sqrt(divisor[active]) * np.outer(innate, innate)
+        )
         own[active], cross[active] = updated, complete[active].mT @ current + prior[fixed, free.T]
-        converged[active] = settled = change.max(axis=(1, 2)) < _TOLERANCE
+        converged[active] = settled = change.max(axis=(1, 2)) < tolerance
         if settled.all():
             break
         if settled.mean() > 0.4:

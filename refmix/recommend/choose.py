@@ -78,13 +78,14 @@ def _recommend(
     total = shrunk.innate + squared_shift
     errors = variances(space, total)
 
-    leaders = space.best_of_each_size(errors)
+    scores = errors * _handicap(model, space, request.tolerance)
+    leaders = space.best_of_each_size(scores)
     size = request.size
     if size is None:
-        near = errors[leaders] <= errors.min() * (1 + request.tolerance) ** 2
+        near = scores[leaders] <= scores.min() * (1 + request.tolerance) ** 2
         size = space.size_range[int(near.argmax())]
     block = space.of_size(size)
-    rivals = block.start + least(errors[block], _RIVALS)
+    rivals = block.start + least(scores[block], _RIVALS)
     sets = [space.members(index) for index in (*rivals, *leaders)]
     members = np.zeros((len(sets), len(covariance)), dtype=bool)
     for row, genes in zip(members, sets, strict=True):
@@ -137,6 +138,15 @@ def _recommend(
         search=space.describe(),
         rivals_cut=len(rivals) < block.stop - block.start,
     )
+
+
+def _handicap(model: "ReferenceModel", space: SubsetSpace, tolerance: float) -> np.ndarray | float:
+    """Make a set with a gene that sometimes went undetected win by more than `tolerance`."""
+    dropouts = np.isin(model.genes, model.sometimes_undetected)
+    if not dropouts.any():
+        return 1.0
+    counts = variances(space, np.diag(dropouts.astype(float))) * space.sizes**2
+    return np.where(counts > 0.5, (1 + tolerance) ** 2, 1.0)
 
 
 def _shifts(

@@ -90,6 +90,8 @@ class Recommendation(Selection):
         """Say what to use, how good it is, and what else would do."""
         assert self.table is not None
         attention = [line for line in cautions(self.fit) if not line.startswith("Singular")]
+        if dropouts := [gene for gene in self.genes if gene in self.fit.model.sometimes_undetected]:
+            attention.append(f"{listing(dropouts)} went undetected in some wells.")
         attention += unequal_variances(self.fit, self.genes, innate=True)
         shown = ["genes", "size", "error_sd", *(["innate_sd", "shift"] if self.shift else [])]
         sizes = self.by_size[self.by_size["size"] <= max(self.size + 3, 6)]
@@ -98,6 +100,10 @@ class Recommendation(Selection):
             "loading from variation that all candidates share, so the error rests on a prior in "
             "which most genes vary independently. Shifts are measured against the median gene."
         )
+        if self.fit.model.sometimes_undetected:
+            method += (
+                " Between sets of nearly equal error, those without non-detects are preferred."
+            )
         sections = [
             Section(
                 "",
