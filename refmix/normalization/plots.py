@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
 
-def fold_changes(table: pd.DataFrame, others: pd.DataFrame, level: float, ax: "Axes | None") -> "Axes":
+def fold_changes(
+    table: pd.DataFrame, others: pd.DataFrame, level: float, ax: "Axes | None"
+) -> "Axes":
     """Draw each fold change with its interval, and under it those from the `others` sets."""
     ax = axes(ax, (7.5, 1.4 + 0.42 * len(table)))
     rows = np.arange(len(table))
     ax.axvline(1, color=GREY, lw=0.8, ls=":")
     ax.hlines(rows, table["lower"], table["upper"], BLUE, lw=2)
-    ax.plot(table["fold_change"], rows, "o", color=BLUE, label=f"Estimate, {100 * level:g}% interval")
+    ax.plot(
+        table["fold_change"], rows, "o", color=BLUE, label=f"Estimate, {100 * level:g}% interval"
+    )
     placed = table[["gene", "comparison"]].assign(row=rows).merge(others)
     if len(placed):
         ax.plot(

@@ -177,7 +177,9 @@ class Normalization:
         if undetected.any() and len(self.fold_changes):
             lowest = pd.DataFrame(self._values).min().to_numpy()
             complete = np.array(self.targets)[~undetected.any(axis=0)]
-            changes = self._changes(np.where(undetected, lowest, self._values), self.genes, complete)
+            changes = self._changes(
+                np.where(undetected, lowest, self._values), self.genes, complete
+            )
             parts = [table, self._labelled(changes, AT_LIMIT, self.genes)]
             table = pd.concat([part for part in parts if len(part)], ignore_index=True)
         return table
@@ -227,9 +229,7 @@ class Normalization:
                 "from them."
             )
         if lost.any():
-            lines.append(
-                f"No factor, for want of reference genes: {listing(factors.index[lost])}."
-            )
+            lines.append(f"No factor, for want of reference genes: {listing(factors.index[lost])}.")
         counts = zip(self.targets, self._undetected.sum(axis=0), strict=True)
         if undetected := [f"{gene} in {n} of {len(factors)} samples" for gene, n in counts if n]:
             lines.append(
@@ -257,7 +257,9 @@ class Normalization:
         if len(self.fold_changes):
             sections.insert(1, self._fold_change_section())
         if self.selection.model is None or self.study.table is not self.selection.model.table:
-            left_out = [f"{e.sample} ({e.reason})" for e in self.study.table.exclusions if not e.gene]
+            left_out = [
+                f"{e.sample} ({e.reason})" for e in self.study.table.exclusions if not e.gene
+            ]
             lost = [f"Samples left out: {listing(left_out)}."] if left_out else []
             sections.append(Section("Data", (*lost, *self.study.table.notes)))
         return Summary(f"Normalised to {gene_set(self.genes)}", sections)
@@ -276,7 +278,9 @@ class Normalization:
         if (target := target or next(iter(self.targets), "")) not in self.targets:
             raise InputError(f"{target!r} is not a target. {suggestion(target, self.targets)}")
         levels = self.study.compared[list(self._contrasts.controls)]
-        labels = [", ".join(map(show_level, row)) or "all samples" for row in levels.to_numpy(object)]
+        labels = [
+            ", ".join(map(show_level, row)) or "all samples" for row in levels.to_numpy(object)
+        ]
         order = levels.reset_index(drop=True).sort_values(list(levels)).index
         categories = dict.fromkeys(labels[i] for i in order)
         groups = pd.Series(pd.Categorical(labels, list(categories)), name=", ".join(levels))
@@ -294,7 +298,9 @@ class Normalization:
                 raise InputError(f"{gene!r} is not a candidate gene. {suggestion(gene, known)}")
         return log_factors(self.study.log2(genes), self.study.mean.terms.matrix)
 
-    def _changes(self, values: np.ndarray, genes: Sequence[str], skip: Iterable[str]) -> pd.DataFrame:
+    def _changes(
+        self, values: np.ndarray, genes: Sequence[str], skip: Iterable[str]
+    ) -> pd.DataFrame:
         kept = [j for j, gene in enumerate(self.targets) if gene not in set(skip)]
         ratios = values[:, kept] - self._factors_of(genes)[:, None]
         names = [self.targets[j] for j in kept]

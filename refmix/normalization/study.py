@@ -131,7 +131,10 @@ def _genes(
         named = [gene for gene in known if gene in _columns(data)] or None
     carried = [] if model is None else [name for name in model.table.frame if name in data]
     probe = replace(
-        settings, genes=named, efficiency=None, covariates=[*as_names(settings.covariates), *carried]
+        settings,
+        genes=named,
+        efficiency=None,
+        covariates=[*as_names(settings.covariates), *carried],
     )
     return specify.with_formula(formula, data, probe, scope)[0].genes
 

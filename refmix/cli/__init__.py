@@ -1,0 +1,71 @@
+"""The ``refmix`` command. Each verb is a module with ``add_arguments`` and ``run``."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from refmix import __version__
+from refmix.cli.wording import one_line, with_flags
+from refmix.errors import InputError, RefmixWarning
+
+_VERBS = {
+    "select": "choose reference genes from qPCR data, normalise targets and write a report",
+    "screen": "rank genes in genome-wide data as candidate reference genes",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {one_line(message)}. See {self.prog} --help.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="refmix", description="Choose reference genes for qPCR.")
+    parser.add_argument("--version", action="version", version=f"refmix {__version__}")
+    verbs = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, text in _VERBS.items():
+        verb = verbs.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        verb.allow_abbrev = False
+        if words[:1] == [name]:  # the other verbs' modules are not imported
+            module = import_module(f"refmix.cli.{name}")
+            module.add_arguments(verb)
+            verb.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    if "run" not in args:
+        parser.print_help()
+        return 2
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
+    def complain(kind: str, message: object) -> None:
+        print(f"refmix: {kind}: {one_line(with_flags(str(message), vars(args)))}", file=sys.stderr)
+
+    try:
+        # Warnings wait for the end, so that a failure is one line.
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RefmixWarning)
+            args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit
+        return 1
+    except (InputError, OSError) as error:
+        complain("error", error)
+        return 1
+    except MemoryError:
+        complain("error", "there is not enough memory for these data.")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        complain("warning", message)
+    return 0
