@@ -70,6 +70,7 @@ class Baseline(ABC):
     measure: str  # what `stability` is
     gaps: str  # what the method does with missing cells
     least_genes = 3
+    _codes: np.ndarray | None
 
     def __init__(self, model: ReferenceModel, groups: pd.Series | None = None) -> None:
         check_model(model)
