@@ -1,0 +1,124 @@
+"""A scenario fitted to a user's own data."""
+
+import numpy as np
+import pandas as pd
+
+from refmix.baselines.result import check_model
+from refmix.bootstrap.calibration import relative_sd
+from refmix.errors import InputError
+from refmix.estimate.structures import symmetric_power
+from refmix.model import ReferenceModel
+from refmix.parallel import Seed, generator, single_blas_thread
+from refmix.results import ReferenceResults
+from refmix.shrinkage import Shrunk, shrink
+from refmix.simulation.scenario import Scenario
+
+_TRUTHS = 200
+_MOST_CELLS = 2**21  # in the stack of truths, which travels with every task
+
+
+def from_pilot(
+    model: ReferenceModel, *, replicate_sd: float | None = None, rng: Seed = 0
+) -> Scenario:
+    """Return a scenario like the pilot data in `model`.
+
+    Each data set gets its own innate covariance, drawn from the posterior that `recommend` uses,
+    so the pilot's uncertainty carries over. Groups, shifts, unequal variances, subjects,
+    replicates and the share of gaps follow the pilot. Groups are made equal in size, and a
+    compared slope becomes two groups.
+
+    Parameters
+    ----------
+    model : ReferenceModel
+        The pilot.
+    replicate_sd : float, optional
+        For a pilot without replicates: the technical SD of one of its values, in `model.unit`.
+    rng : int or numpy.random.Generator
+        The seed.
+    """
+    check_model(model)
+    random = generator(rng)
+    best = model.recommend(1, rng=random)
+    fit, problem = best.fit, model.problem
+    count = int(np.clip(_MOST_CELLS // len(model.genes) ** 2, 20, _TRUTHS))
+    with single_blas_thread():
+        df = max(fit.effective_df(innate=True), 3.0)
+        shrunk = shrink(fit.cov_genes.to_numpy(), df, random, count)
+        innate, noise = _innate_draws(shrunk), fit.replicate_variance.fillna(0).to_numpy() ** 0.5
+        if replicate_sd is not None:
+            _check_replicate_sd(replicate_sd, shrunk.innate, problem.replicated)
+            innate = innate - replicate_sd**2 * np.eye(len(noise))
+            noise = np.full(len(noise), replicate_sd)
+        values, vectors = np.linalg.eigh(innate)
+        values = np.maximum(values, 1e-6 * np.trace(shrunk.innate) / len(noise))
+        innate = (vectors * values[:, None, :]) @ vectors.transpose(0, 2, 1)
+    scenario = Scenario(
+        innate,
+        shrunk.loading_variance,
+        "pilot",
+        model.genes,
+        missing=float(1 - problem.observed.mean()),
+        replicates=model.replicates,
+        replicate_sd=noise,
+        n_samples=len(model.samples),
+        unit=model.unit,
+    )
+    groups = _group_codes(model)
+    if groups is not None:
+        sd = pd.Series(relative_sd(fit.filled_resid, model.sample_basis, groups)).groupby(groups)
+        scenario = scenario.replace(
+            shifts=_shifts(fit, groups, best.gene_table["shift"][list(model.genes)].to_numpy()),
+            group_sd=sd.mean().to_numpy() / np.sqrt(np.mean(sd.mean() ** 2)),
+        )
+    return scenario if problem.subjects is None else _with_subjects(scenario, fit, groups)
+
+
+def _innate_draws(shrunk: Shrunk) -> np.ndarray:
+    """Return the posterior's factor structures as matrices whose mean is `shrunk.innate`."""
+    draws = shrunk.loadings @ shrunk.loadings.transpose(0, 2, 1)
+    draws += shrunk.specific[:, :, None] * np.eye(draws.shape[1])
+    draws = draws[:, shrunk.distinct][:, :, shrunk.distinct]
+    move = symmetric_power(shrunk.innate, 0.5) @ symmetric_power(draws.mean(axis=0), -0.5)
+    return move @ draws @ move.T
+
+
+def _check_replicate_sd(sd: float, innate: np.ndarray, replicated: bool) -> None:
+    if replicated:
+        raise InputError("The pilot has its own replicates, so leave replicate_sd out.")
+    most = np.sqrt(np.diag(innate).min())
+    if not 0 <= sd < most:
+        raise InputError(
+            f"replicate_sd must be from 0 to {most:.3f}, the whole SD of the pilot's steadiest "
+            f"gene, not {sd!r}."
+        )
+
+
+def _group_codes(model: ReferenceModel) -> np.ndarray | None:
+    if not model.design.comparison.shape[1]:
+        return None
+    if model.groups is not None:
+        return pd.factorize(model.groups)[0]
+    return (model.design.comparison[:, 0] > 0).astype(int)
+
+
+def _shifts(fit: ReferenceResults, groups: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Return the pilot's pattern of shifts, at each gene's `expected` root mean square."""
+    raw = fit.shifts.groupby(groups).mean().to_numpy()
+    raw = raw - raw.mean(axis=0)
+    size = np.sqrt((raw**2).mean(axis=0))
+    return raw * expected / np.where(size > 1e-9, size, np.inf)
+
+
+def _with_subjects(
+    scenario: Scenario, fit: ReferenceResults, groups: np.ndarray | None
+) -> Scenario:
+    subjects, between = fit.model.problem.subjects, fit.estimate.components.between
+    assert subjects is not None
+    assert between is not None
+    each = max(round(float(np.bincount(subjects).mean())), 2)
+    return scenario.replace(
+        samples_per_subject=each,
+        subject_share=min(float(np.trace(between) / np.trace(fit.cov_genes)), 0.99),
+        paired=groups is not None and bool(pd.Series(groups).groupby(subjects).nunique().max() > 1),
+        n_samples=each * (int(subjects.max()) + 1),
+    )
