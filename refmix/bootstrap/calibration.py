@@ -140,7 +140,21 @@ def relative_sd(residuals: np.ndarray, basis: np.ndarray, groups: np.ndarray | N
     )
     shrunk = np.zeros(len(df))
     shrunk[known] = (logs - centre) * np.sqrt(spread / (spread + noise))
-    return np.exp(shrunk / 2)[groups]
+    variance = np.exp(shrunk)
+    # A limit fails when the groups that dominate came out too quiet, which also hides how much
+    # they dominate. So each is raised by its part of one standard error of the pooled variance.
+    pull = variance * np.sqrt(df)
+    variance *= 1 + pull / np.linalg.norm(pull) * np.sqrt(2 / np.maximum(df, 1))
+    return np.sqrt(variance)[groups]
+
+
+def subject_correlation(within: np.ndarray, of_means: np.ndarray, size: float, df: int) -> float:
+    """Return the correlation of a subject's samples, from the genes' mean squares.
+
+    The mean square between subjects is raised by one standard error, as in `relative_sd`.
+    """
+    between = (of_means * (1 + np.sqrt(2 / df)) - within) / size
+    return float(np.clip(np.mean(between / (between + within + 1e-300)), 0, 0.999))
 
 
 def _shrunk(covariance: np.ndarray, df: float) -> np.ndarray:

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from refmix.bootstrap.calibration import RESAMPLES, Calibration, relative_sd
+from refmix.bootstrap.calibration import RESAMPLES, Calibration, relative_sd, subject_correlation
 from refmix.bootstrap.plan import Plan, make_plan
 from refmix.draws import CovarianceDraws, check_stack_size
 from refmix.errors import check_count
 from refmix.estimate import moments
+from refmix.estimate.problem import subject_df
 from refmix.estimate.reml import fit_structure, is_singular
 from refmix.estimate.structures import symmetric_power
 from refmix.fit_summary import cautions
+from refmix.inference import mean_squares
 from refmix.parallel import Seed, generator, map_threads
 
 if TYPE_CHECKING:
@@ -72,16 +74,7 @@ def bootstrap(
     threads = n_jobs if fit.structure is None else 1  # a user's structure need not be thread-safe
     unsettled = sum(map_threads(fill, batches, threads, "Bootstrap", progress))
 
-    sd = relative_sd(fit.filled_resid, basis, groups)
-    between = fit.estimate.components.between
-    correlation = (
-        0.0 if between is None else min(np.mean(np.diag(between) / np.diag(estimate)), 0.999)
-    )
-    df = fit.effective_df() * np.mean(sd**2) ** 2 / np.mean(sd**4)
-    seed = int(random.integers(2**63))
-    calibration = Calibration(
-        plan.part(slice(RESAMPLES)), sd, problem.subjects, correlation, rescaled, padded, df, seed
-    )
+    calibration = _calibrate(fit, plan, groups, rescaled, padded, int(random.integers(2**63)))
     unit = "subjects" if plan.by_subject else "samples" if basis.shape[1] == 1 else "residual rows"
     notes = [f"Limits and ranks come from {n_draws:,} bootstrap resamples of {unit}."]
     if padded:
@@ -96,3 +89,27 @@ def bootstrap(
         stack, model.genes, estimate=estimate, fit=fit, calibration=calibration, notes=notes,
         cautions=cautions(fit), n_unconverged=unsettled, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
+
+
+def _calibrate(
+    fit: "ReferenceResults",
+    plan: Plan,
+    groups: np.ndarray | None,
+    rescaled: bool,
+    padded: bool,
+    seed: int,
+) -> Calibration:
+    problem, basis = fit.model.problem, fit.model.sample_basis
+    sd = relative_sd(fit.filled_resid, basis, groups)
+    correlation = 0.0
+    if problem.subjects is not None:
+        within, of_means = map(np.diag, mean_squares(fit))
+        size, df_between = (
+            np.bincount(problem.subjects).mean(),
+            subject_df(basis, problem.subjects)[0],
+        )
+        correlation = subject_correlation(within, of_means, size, df_between)
+    df = fit.effective_df() * np.mean(sd**2) ** 2 / np.mean(sd**4)
+    return Calibration(
+        plan.part(slice(RESAMPLES)), sd, problem.subjects, correlation, rescaled, padded, df, seed
+    )

@@ -54,7 +54,14 @@ def estimate(
             closed = _closed_form(problem, reml)
             if closed is not None:
                 return closed
-        return _iterate(problem, structure, reml, max_iterations)
+        if structure is not None:
+            return _iterate(problem, structure, reml, max_iterations, penalised=False)
+        if _has_maximum(problem):
+            exact = _iterate(problem, None, reml, max_iterations, penalised=False)
+            # With barely enough complete samples, the maximum can be singular to rounding.
+            if problem.replicated or not is_singular(exact.components.within):
+                return exact
+        return _iterate(problem, None, reml, max_iterations, penalised=True)
 
 
 def is_singular(covariance: np.ndarray, scale: np.ndarray | None = None) -> bool:
@@ -237,11 +244,10 @@ def moment_starts(problem: Problem) -> list[Start]:
 
 
 def _iterate(
-    problem: Problem, structure: Structure | None, reml: bool, max_iterations: int
+    problem: Problem, structure: Structure | None, reml: bool, max_iterations: int, penalised: bool
 ) -> Estimate:
     likelihood, starts = Likelihood(problem, reml), moment_starts(problem)
     parts = [parametrise(structure, start.guess, start.spread) for start in starts]
-    penalised = structure is None and not _has_maximum(problem)
     prior = moments.pseudo_sample(starts[0].guess)
     replicated = problem.replicate_df > 0
     first = [*(part.start for part in parts), np.log(_replicate_variance(problem)[replicated])]
