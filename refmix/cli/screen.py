@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from refmix.cli.wording import printable
 from refmix.errors import InputError
 from refmix.io.output import atomic_path, check_destination
 from refmix.screening import Dataset, TwoColour, screen
@@ -93,7 +94,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output:
         with atomic_path(args.output, inputs) as draft:
             _write(table, draft)
-    print("\n\n".join(sections))
+    print(printable("\n\n".join(sections)))
 
 
 def _sources(args: argparse.Namespace) -> list[Any]:

@@ -6,6 +6,7 @@ is never made dense as a whole and the caller's is never changed.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -153,19 +154,35 @@ def summarise(
         raise InputError(f"Infinite values, or none at all, are in {listing(where)}.")
     kind = _check_kind(values, raw, kind, samples)
     transform, expressed = _transform(values, raw, kind, samples)
-    result = raw
-    if kind != "log2" or raw.low == -np.inf:
-        result = _transformed_moments(values, transform)
-    if center is None:
+    genome_wide = expressed.sum() >= GENOME_WIDE
+    if center is None and kind != "log2":
+        center = genome_wide
+    if not center or not expressed.any():
+        as_given = kind == "log2" and raw.low > -np.inf
+        result = raw if as_given else _transformed_moments(values, transform)
         unscaled = np.nanstd(result.sample_mean) > np.median(_finite(result)[1]) / 4
-        center = expressed.sum() >= GENOME_WIDE and (kind != "log2" or unscaled)
-    if center and expressed.any():
-        medians = np.concatenate(
-            [_medians(transform.apply(b, s)[:, expressed]) for b, s in blocks(values)]
-        )
-        transform = replace(transform, offset=np.nan_to_num(medians - np.nanmedian(medians)))
-        result = _transformed_moments(values, transform)
-    return Summary(result, transform, expressed)
+        if not (center is None and genome_wide and unscaled):
+            return Summary(result, transform, expressed)
+    return _centred(values, transform, expressed)
+
+
+def _centred(values: Any, transform: Transform, expressed: np.ndarray) -> Summary:
+    """Summarise with each sample's median over the `expressed` probes moved to the middle one."""
+    medians = np.empty(values.shape[0])
+
+    def centre(block: np.ndarray, samples: slice) -> np.ndarray:
+        logs = transform.apply(block, samples)
+        medians[samples] = [_median(sample[expressed]) for sample in logs]
+        logs -= medians[samples, None]
+        return logs
+
+    result = moments(starmap(centre, blocks(values)))
+    middle = np.nanmedian(medians)
+    return Summary(
+        replace(result, mean=result.mean + middle),
+        replace(transform, offset=medians - middle),
+        expressed,
+    )
 
 
 def mean_log2(values: Any, to_log2: float) -> np.ndarray:
@@ -192,12 +209,14 @@ def _transformed_moments(values: Any, transform: Transform) -> Moments:
     return moments(transform.apply(block, samples) for block, samples in blocks(values))
 
 
-def _medians(block: np.ndarray) -> np.ndarray:
-    """Return each row's median without its NaNs; sorting is several times as fast as np.median."""
-    ordered = np.sort(block, axis=1)
-    last = np.array([np.searchsorted(row, np.nan) for row in ordered]) - 1
-    rows = np.arange(len(block))
-    return (ordered[rows, last // 2] + ordered[rows, (last + 1) // 2]) / 2
+def _median(values: np.ndarray) -> float:
+    """Reorder `values` and return their median without NaNs, several times as fast as NumPy."""
+    size = len(values) - np.count_nonzero(np.isnan(values))
+    if not size:
+        return np.nan
+    values.partition(size // 2)  # NaNs go last
+    upper = values[size // 2]
+    return upper if size % 2 else (values[: size // 2].max() + upper) / 2
 
 
 def _check_kind(values: Any, raw: Moments, kind: str | None, samples: list[Any]) -> str:
@@ -225,9 +244,9 @@ def _refuse_mixed_scales(values: Any, raw: Moments, samples: list[Any]) -> None:
     """Stop if a few stray cells, or some linear samples, would pass logs off as linear."""
     if raw.high <= _LARGEST_LOG2:
         return
-    large = np.concatenate([(b > _LARGEST_LOG2).sum(axis=1) for b, _ in blocks(values)])
+    large = np.concatenate([(b > _LARGEST_LOG2).any(axis=1) for b, _ in blocks(values)])
     # A linear sample with a mean above 2 has a long tail, so some of it is past any log.
-    logged = (large == 0) & (raw.sample_mean > 2)
+    logged = ~large & (raw.sample_mean > 2)
     if logged.any() and values.shape[1] >= GENOME_WIDE:
         raise InputError(
             f"{logged.sum()} samples look like logs, but "

@@ -52,6 +52,12 @@ def test_unscaled_arrays_are_centred(logs):
     assert genes(Dataset(shifted, center=False))["sd"].median() > 1.2
 
 
+def test_centring_equals_pandas_with_gaps(logs):
+    gappy = logs.mask(np.random.default_rng(1).random(logs.shape) < 0.05)
+    expected = gappy - gappy.median() + gappy.median().median()
+    same(genes(Dataset(gappy, center=True)), genes(Dataset(expected, center=False)))
+
+
 def test_log_of_zero_is_background(logs):
     with_zeros = logs.copy()
     with_zeros.loc["BLOCK01", logs.columns[:15]] = -np.inf
