@@ -68,7 +68,7 @@ def _covariance(prefix: str, gene_sd: Any, loading_sd: float | None, priors: Pri
 
 
 def _replicate_variances(problem: Problem, priors: Priors, gamma: Any) -> Any:
-    """Add the replicate SDs and the wells' scatter about their means; return all genes' variances."""
+    """Add the replicate SDs and the wells' scatter, and return every gene's replicate variance."""
     used, wells = problem.replicate_df > 0, problem.wells
     medians = np.asarray(priors.replicate_sd)[used]
     sd = pm.LogNormal("replicate_sd", np.log(medians), priors.spread, dims="replicated_gene")

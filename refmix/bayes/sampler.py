@@ -10,8 +10,8 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from refmix.bayes.posterior import Posterior
 
 # Each gradient takes the interpreter's lock on its way in and out, so threads slow small ones down.
-_OPERATIONS_FOR_THREADS = 20_000
-_OPERATIONS_FOR_BAR = 20_000
+# Past this size they pay, and a run is long enough for a progress bar.
+_LARGE_GRADIENT = 20_000
 
 
 @dataclass(frozen=True)
@@ -41,26 +41,25 @@ def sample_posterior(posterior: Posterior, settings: Settings) -> Any:
     )
     data, n_genes = posterior.data, posterior.data.shares.shape[1]
     operations = (4 + len(data.shares)) * n_genes**3 + 3 * len(data.values) * n_genes**2
-    threads = settings.threads if operations > _OPERATIONS_FOR_THREADS else 1
-    return _sample(compiled, settings, threads, operations > _OPERATIONS_FOR_BAR)
+    return _sample(compiled, settings, operations > _LARGE_GRADIENT)
 
 
 def sample_pymc(model: Any, settings: Settings) -> Any:
     """Return the trace of a PyMC model."""
-    return _sample(nutpie.compile_pymc_model(model), settings, settings.threads, True)
+    return _sample(nutpie.compile_pymc_model(model), settings, large=True)
 
 
-def _sample(compiled: Any, settings: Settings, threads: int, slow: bool) -> Any:
+def _sample(compiled: Any, settings: Settings, large: bool) -> Any:
     running = nutpie.sample(
         compiled,
         draws=settings.draws,
         tune=settings.tune,
         chains=settings.chains,
-        cores=min(threads, settings.chains),
+        cores=min(settings.threads, settings.chains) if large else 1,
         seed=settings.seed,
         target_accept=settings.target_accept,
         save_warmup=False,
-        progress_bar=settings.progress and slow,
+        progress_bar=settings.progress and large,
         blocking=False,
     )
     try:
