@@ -137,6 +137,9 @@ class Likelihood:
         """Return each pattern's precision, zero in its gaps, and the summed log determinants."""
         n_genes = self._values.shape[1]
         within = components.within.reshape(-1, n_genes, n_genes)
+        if self.problem.fixed_loading and self.reml:
+            # The samples' effects absorb any loading, and some keeps a zero variance invertible.
+            within = within + np.einsum("gjj->", within) / within[:, 0].size
         covariance = within[self._group[self._example]] * self._mask
         diagonal = np.einsum("gjj->gj", covariance)
         diagonal += components.replicate * self._inverse_counts[self._example] + self._unseen
