@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from inspect import Parameter, signature
 from typing import Any, Protocol, TypeAlias
 from zlib import crc32
@@ -76,6 +76,13 @@ def takes(method: Method, keyword: str) -> bool:
         return True
     found = signature(method).parameters.get(keyword)
     return found is not None and found.kind is not Parameter.POSITIONAL_ONLY
+
+
+@lru_cache(maxsize=4)
+def search_space(genes: tuple[str, ...], settings: Settings) -> SubsetSpace:
+    """Return the sets up to the largest size that was asked for and that one search takes."""
+    shrink = None not in settings.sizes
+    return SubsetSpace.build(genes, settings.max_size, draws=settings.n_draws, shrink_to_fit=shrink)
 
 
 class Source(Protocol):
@@ -175,10 +182,7 @@ class Chooser:
 
     @cached_property
     def _searched(self) -> int:
-        """The size of the largest sets that were asked for and that one search takes."""
-        limit, draws = self.settings.max_size, self.settings.n_draws
-        shrink = None not in self.settings.sizes
-        return SubsetSpace.build(self.genes, limit, draws=draws, shrink_to_fit=shrink).max_size
+        return search_space(self.genes, self.settings).max_size
 
     @cached_property
     def _ranking(self) -> Ranking:

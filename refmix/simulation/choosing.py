@@ -3,14 +3,14 @@
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 
 from refmix.baselines.grouped import leading_sds
 from refmix.baselines.szabo_models import complete_sds
-from refmix.comparison.methods import Chooser, Settings
+from refmix.comparison.methods import Chooser, Settings, search_space
 from refmix.ranking import Ranking
 from refmix.simulation.scenario import Dataset
 from refmix.subsets.search import Search
-from refmix.subsets.space import SubsetSpace
 
 
 def chooser_for(dataset: Dataset, settings: Settings, seed: int) -> Chooser:
@@ -43,7 +43,7 @@ class PlainChooser(Chooser):
         # The products below grow with samples x genes squared, so large tables go the usual way.
         if self.settings.interval == "calibrated" or n_samples * (n_draws + n_genes**2) > 2**21:
             return super()._ranking
-        space = SubsetSpace.build(self.genes, self._searched, draws=n_draws)
+        space = search_space(self.genes, self.settings)
         centred = self._values - self._values.mean(axis=0)
         stack = resampled_covariances(centred, n_draws, np.random.default_rng(self.seed))
         estimate = centred.T @ centred / (n_samples - 1)
@@ -55,11 +55,25 @@ def resampled_covariances(
 ) -> np.ndarray:
     """Return the covariance of each resample of rows, from how often it takes each row."""
     n, n_genes = centred.shape
-    rows = rng.integers(0, n, (n_draws, n))
-    rows += n * np.arange(n_draws)[:, None]
-    counts = np.bincount(rows.ravel(), minlength=rows.size).reshape(n_draws, n).astype(float)
+    counts = _counts(rng.integers(0, n, (n_draws, n), dtype=np.int32))
     products = (centred[:, :, None] * centred[:, None, :]).reshape(n, -1) / (n - 1)
-    sums = counts @ (centred / np.sqrt(n * (n - 1)))
     stack = (counts @ products).reshape(n_draws, n_genes, n_genes)
-    stack -= np.einsum("bj,bk->bjk", sums, sums)
+    _subtract_outer(stack, counts @ (centred / np.sqrt(n * (n - 1))))
     return stack
+
+
+@njit(cache=True, nogil=True)
+def _counts(rows: np.ndarray) -> np.ndarray:
+    counts = np.zeros(rows.shape)
+    for draw in range(len(rows)):
+        for row in rows[draw]:
+            counts[draw, row] += 1
+    return counts
+
+
+@njit(cache=True, nogil=True)
+def _subtract_outer(stack: np.ndarray, vectors: np.ndarray) -> None:
+    for draw in range(len(stack)):
+        for j in range(stack.shape[1]):
+            for k in range(stack.shape[1]):
+                stack[draw, j, k] -= vectors[draw, j] * vectors[draw, k]

@@ -187,7 +187,7 @@ def purchases(scenario: Scenario, size: int) -> pd.DataFrame:
         options["another replicate"] = size, now + 1
     rows = []
     for count, replicates in options.values():
-        expected = replace(truth, innate=innate, noise=truth.noise * now / replicates, _least={})
+        expected = replace(truth, innate=innate, noise=truth.noise * now / replicates)
         best = expected.best_by_size(count).iloc[-1]
         rows.append((best["genes"], replicates, count * replicates, best["error_sd"]))
     table = pd.DataFrame(rows, list(options), ["genes", "replicates", "wells", "error_sd"])

@@ -143,7 +143,7 @@ class Scenario:
         sd = np.ones(n_groups) if self.group_sd is None else np.asarray(self.group_sd, float)
         if n_groups > 1:
             shares = np.bincount(groups, minlength=n_groups) / n
-            truth = replace(truth, shares=shares, spread=float(shares @ sd**2), _least={})
+            truth = replace(truth, shares=shares, spread=float(shares @ sd**2))
         standard = self._standard((n, n_genes + 1), random)
         if self.samples_per_subject > 1:
             shared = self._standard((subjects[-1] + 1, n_genes + 1), random)[subjects]

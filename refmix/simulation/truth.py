@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from refmix.errors import as_names
 from refmix.estimate.structures import symmetric_power
 from refmix.subsets.search import variances
 from refmix.subsets.space import SubsetSpace, mean_weights
@@ -41,7 +42,9 @@ class Truth:
     shifts: np.ndarray
     shares: np.ndarray
     spread: float
-    _least: dict[tuple, float] = field(default_factory=dict, repr=False)
+    # A study asks a constant truth about the same few sets thousands of times.
+    _least: dict[tuple, float] = field(default_factory=dict, init=False, repr=False)
+    _sets: dict[tuple, tuple[float, float]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def root(self) -> np.ndarray:
@@ -62,13 +65,11 @@ class Truth:
 
     def variance(self, genes: Sequence[str] | str) -> float:
         """Return the variance of the log normalising factor of `genes`, loading included."""
-        weights = mean_weights(self.genes, genes)
-        return float(weights @ self.covariance @ weights)
+        return self._of_set(genes)[0]
 
     def error_sd(self, genes: Sequence[str] | str) -> float:
         """Return the root of the factor's variance without loading, plus its squared shift."""
-        weights = mean_weights(self.genes, genes)
-        return float(np.sqrt(abs(weights @ self.errors @ weights)))
+        return self._of_set(genes)[1]
 
     def regret(
         self, genes: Sequence[str] | str, size: int | None = None, max_size: int | None = None
@@ -92,3 +93,10 @@ class Truth:
             [(genes, len(genes), self.error_sd(genes), self.variance(genes)) for genes in sets],
             columns=["genes", "size", "error_sd", "variance"],
         )
+
+    def _of_set(self, genes: Sequence[str] | str) -> tuple[float, float]:
+        if (key := as_names(genes)) not in self._sets:
+            weights = mean_weights(self.genes, key)
+            variance, error = (weights @ m @ weights for m in (self.covariance, self.errors))
+            self._sets[key] = float(variance), float(np.sqrt(abs(error)))
+        return self._sets[key]

@@ -1,0 +1,158 @@
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import refmix as rm
+from refmix import simulation as sim
+from refmix.comparison.methods import Chooser, Settings
+from refmix.simulation.choosing import PlainChooser
+from refmix.simulation.planner import purchases
+
+SPREAD = sim.Scenario(np.diag([0.04, 0.09, 0.16, 0.25]), 0.3, "spread")
+
+
+def first_two(model):
+    return model.genes[:2]
+
+
+def small_study(**options):
+    def lottery(model, size, rng):
+        return rng.choice(model.genes, size, replace=False)
+
+    scenarios = [sim.realistic(n_genes=5), sim.group_shifts(n_genes=5)]
+    methods = ["ucl", "normfinder", lottery]
+    return sim.study(
+        scenarios, methods, 16, n_datasets=7, size=2, n_draws=50, interval=None, rng=5, **options
+    )
+
+
+def test_a_row_of_table_14():
+    table = sim.study(
+        sim.paper_scenarios()[2], ["ucl", "rank", "szabo"], 40, n_datasets=500, interval=None, rng=1
+    ).table
+    np.testing.assert_allclose(100 * table["sensitivity"], [68, 72.75, 0.25], atol=7)
+
+
+@pytest.mark.parametrize("size", [None, 2])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_shortcut_gives_the_models_answers(seed, size):
+    dataset = sim.paper_scenarios()[seed].simulate(15, seed)
+    settings = Settings((size,), size, 200, "percentile")
+    for method in "ucl", "rank", "szabo":
+        (quick,), (full,) = (
+            kind(dataset, settings, seed).picks(method, method) for kind in (PlainChooser, Chooser)
+        )
+        assert quick.genes == full.genes != ()
+        assert quick.ucl == pytest.approx(full.ucl, nan_ok=True)
+
+
+def test_scores_of_methods_with_known_answers():
+    from scipy.stats import chi2
+
+    def exact_limit(model):
+        variance = model.expression(["G1", "G3"]).mean(axis=1).var()
+        return rm.Selection(("G1", "G3"), ucl=variance * 9 / chi2.ppf(0.2, 9))
+
+    done = sim.study(SPREAD, [first_two, exact_limit], 10, n_datasets=300, size=2, rng=1)
+    best, other = done.overall.loc["first_two"], done.overall.loc["exact_limit"]
+    assert (best["sensitivity"], best["regret"], other["sensitivity"]) == (1, 0, 0)
+    assert other["regret"] == pytest.approx(0.20 / 0.13 - 1)
+    assert other["coverage_se"] == pytest.approx((0.8 * 0.2 / 300) ** 0.5, rel=0.15)
+    assert other["coverage"] == pytest.approx(0.8, abs=0.07)
+    assert done.versus("first_two")["regret"].item() == pytest.approx(other["regret"])
+
+
+def test_failures_are_counted_and_explained():
+    done = sim.study(
+        sim.realistic(n_genes=2), ["genorm", "bestkeeper", first_two], 10, n_datasets=3, size=1
+    )
+    assert list(done.table["n_failed"]) == [3, 0, 3]
+    assert "genorm failed in 3 data sets" in str(done)
+
+
+def test_a_result_does_not_depend_on_the_rest_of_the_study():
+    alone = sim.study(SPREAD, "rank", 12, n_datasets=4, interval=None, rng=2).runs
+    among = sim.study(
+        [sim.heavy_tails(n_genes=4), SPREAD],
+        ["genorm", "rank"],
+        [8, 12],
+        n_datasets=6,
+        interval=None,
+        rng=2,
+    ).runs
+    same = among.query("scenario == 'spread' and n_samples == 12 and method == 'rank'")
+    assert list(same["genes"][:4]) == list(alone["genes"])
+
+
+def test_one_seed_gives_one_result_in_processes():
+    pd.testing.assert_frame_equal(small_study().runs, small_study(n_jobs=2).runs, check_exact=True)
+
+
+def test_one_seed_gives_one_result_on_dask():
+    distributed = pytest.importorskip("distributed")
+    model = SPREAD.simulate(20, 1).model
+
+    def both():
+        return small_study().runs, rm.compare(model, ["rank", "szabo"], n_left_out=1, rng=1).table
+
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        remote = both()
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1
+    for theirs, ours in zip(remote, both(), strict=True):
+        pd.testing.assert_frame_equal(theirs, ours, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("noise", "sds", "winner"),
+    [(0.05, [0.3] * 5, "gene"), (0.5, [0.05, 0.05, 2, 2, 2], "replicate")],
+)
+def test_the_better_buy(noise, sds, winner):
+    table = purchases(sim.Scenario(np.diag(sds) ** 2, replicate_sd=noise), 2)
+    assert table["gain_per_well"].idxmax() == f"another {winner}"
+    assert table.loc["another replicate", "error_sd"] ** 2 == pytest.approx(
+        (sds[0] ** 2 + noise**2 / 2) / 2
+    )
+
+
+def test_the_planned_sample_size_does_what_it_says():
+    source = sim.Scenario(np.diag(np.linspace(0.2, 0.5, 8) ** 2), replicates=2, replicate_sd=0.1)
+    options = {"size": 2, "n_datasets": 150, "rng": 1}
+    found = sim.plan(
+        source.simulate(400, 1).model, method="normfinder", n_samples=[10, 30, 90], **options
+    )
+    assert found.table["chance"].is_monotonic_increasing
+    regret = sim.study(source, "normfinder", found.n_samples, **options).runs["regret"]
+    assert (regret <= 1.1**2 - 1).mean() == pytest.approx(0.8, abs=0.15)
+    assert f"About {found.n_samples} samples" in str(found)
+    assert found.better_buy == "another gene"
+    for ax in found.plot_chance(), found.study.plot_scores(), small_study().plot_scores():
+        assert ax.has_data()
+        pyplot.close(ax.figure)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scenarios": "realistic"}, "Scenario objects"),
+        ({"scenarios": [SPREAD, SPREAD]}, "distinct names"),
+        ({"n_samples": None}, "Give n_samples"),
+        ({"size": 5}, "more than the genes"),
+        ({"interval": "basic"}, "interval must be"),
+        ({"scenarios": sim.realistic(n_genes=40)}, "Use max_size"),
+    ],
+)
+def test_bad_studies(options, message):
+    with pytest.raises(rm.InputError, match=message):
+        sim.study(**{"scenarios": SPREAD, "n_samples": 10} | options)
