@@ -140,7 +140,8 @@ def from_long(data: pd.DataFrame, sample: str, gene: str, response: str) -> Well
         unused = [f"{counts[kind]} {kind}" for kind in _STATUSES[2:] if counts.get(kind)]
         if unused:
             notes += (f"Wells not used, by their status: {listing(unused)}.",)
-        data = data[~data["status"].isin(("control", "standard"))]
+        unnamed = (data["status"] == "omitted") & data[[sample, gene]].isin([""]).any(axis=1)
+        data = data[~(data["status"].isin(("control", "standard")) | unnamed)]
         status = data["status"].to_numpy(dtype=object)
     sample_codes, samples = _codes(data, sample)
     gene_codes, genes = _codes(data, gene)
