@@ -95,7 +95,7 @@ class Selection:
             By default the model's targets or, in new data, the genes that were not candidates.
         versus : str, list of str or dict, optional
             The control level of a compared factor, as ``"WT"`` or ``{"genotype": "WT"}``. By
-            default it is the formula's: the first in alphabetical order.
+            default it is the level named like a control (control, WT, vehicle), or else the first.
         level : float
             The intervals' confidence.
         **options

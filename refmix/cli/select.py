@@ -4,8 +4,6 @@ import argparse
 import sys
 from dataclasses import replace
 
-import pandas as pd
-
 from refmix.cli.select_input import as_spelt, build_model, input_files, read_wells
 from refmix.cli.select_options import add_arguments
 from refmix.cli.wording import printable, with_flags
@@ -42,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
         rng=args.seed,
         progress=sys.stderr.isatty(),
     )
-    summaries = [_recommendation(report, wells)]
+    summaries = [_recommendation(report)]
     if model.targets:
         summaries.append(report.normalization.summary())
     blocks = [str(_reworded(summary, args)) for summary in summaries]
@@ -56,12 +54,12 @@ def run(args: argparse.Namespace) -> None:
     print(printable("\n\n".join(blocks)))
 
 
-def _recommendation(report: Report, wells: pd.DataFrame | None) -> Summary:
+def _recommendation(report: Report) -> Summary:
     """Return the library's summary, with the criteria under its answer and any doubts after."""
     summary = report.selection.summary()
     answer, *rest = summary.sections
     doubts = []
-    if wells is not None:
+    if report.quality is not None:
         findings = report.quality.query("attention and check != 'note'")["detail"].tolist()
         doubts = findings[:_MOST_FINDINGS]
         if len(findings) > _MOST_FINDINGS:

@@ -70,6 +70,18 @@ def build_model(args: argparse.Namespace, wells: pd.DataFrame | None) -> Referen
         genes = list(data.columns.drop("sample"))
     else:
         data, scale, genes = wells, args.scale or "cq", list(wells["gene"].unique())
+    try:
+        return _model(args, data, scale, genes)
+    except InputError as error:
+        unlisted = [note for note in data.attrs.get("warnings", ()) if "sample sheet lacks" in note]
+        if unlisted and "is empty for sample" in str(error):
+            raise InputError(f"{unlisted[0]} Add them to it, or correct their names.") from None
+        raise
+
+
+def _model(
+    args: argparse.Namespace, data: pd.DataFrame, scale: str, genes: Sequence[str]
+) -> ReferenceModel:
     return ReferenceModel.from_formula(
         args.formula,
         data,

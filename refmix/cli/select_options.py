@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--targets IGF1 --report out.html"
     )
     genes: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "GENE"}
-    names = genes | {"metavar": "NAME"}
+    names: dict[str, Any] = genes | {"metavar": "NAME"}
+    any_names: dict[str, Any] = names | {"nargs": "*"}
     # A term or a level may hold a comma.
     whole: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
@@ -37,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scale", type=str.lower, choices=SCALES, help="what the values are, unless files say Cq")
     add("--formula", default="~ 1", help="groups and covariates, such as '~ tissue + plate'")
     add("--targets", **genes, help="genes of interest, which are normalised")
-    add("--versus", **whole, metavar="LEVEL", help="control groups (default: first alphabetically)")
+    add(
+        "--versus", **whole, metavar="LEVEL", help="control groups (default: by name, or the first)"
+    )
     add("--subject", metavar="COLUMN", help="the independent unit of paired or repeated samples")
     add("--nuisance", **whole, metavar="TERM", help="terms that are adjusted away, not compared")
     add("--genes", **genes, help="the candidates (default: all but the targets)")
@@ -86,9 +89,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--samples", type=Path, metavar="FILE", help="sample sheet")
     add("--plate-map", type=Path, metavar="FILE", help="the samples or genes of the wells")
     add("--covariates", **names, help="numeric columns that are not genes")
-    add(
-        "--controls", **names | {"nargs": "*"}, help="negative controls (default: NTC and the like)"
-    )
+    add("--controls", **any_names, help="negative controls (default: NTC and the like)")
     add("--sheet", **whole, metavar="NAME", help="worksheets to read (default: all)")
     add("--genes-in", choices=("rows", "columns"), help="for a wide table that does not show it")
     add("--gene-from", choices=("file", "sheet", "dye"), help="for files that name no genes")

@@ -1,5 +1,6 @@
 """The comparisons that a formula asks for, as weights on its coefficients."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -11,6 +12,12 @@ from refmix.design.formula import Terms
 from refmix.errors import InputError, as_names, suggestion
 
 Versus: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
+
+_CONTROL = re.compile(
+    r"controls?|ctrl|untreated|vehicle|mock|sham|placebo|wt|wild[ ._-]?type|"
+    r"normal|healthy|baseline",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,11 @@ def build_contrasts(terms: Terms, covariates: pd.DataFrame, versus: Versus = Non
 
 
 def levels_of(column: pd.Series) -> list:
-    """Return the values of `column` in the order that a formula takes them."""
+    """Return the values of `column` in order: that of its categories, or w2 before w12."""
     values = column.drop_duplicates()
-    return list(values.sort_values(key=None if values.dtype != object else lambda v: v.map(str)))
+    if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind in "fiub":
+        return list(values.sort_values())
+    return sorted(values, key=lambda v: re.sub(r"\d+", lambda n: n[0].zfill(20), str(v)))
 
 
 def show_level(value: object) -> str:
@@ -59,15 +68,33 @@ def show_level(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
+def group_labels(covariates: pd.DataFrame, controls: Mapping[str, object]) -> pd.Series:
+    """Return each sample's combination of the factors in `controls`, with the controls first."""
+    rows = list(map(tuple, covariates[list(controls)].to_numpy(object)))
+    orders = [[control, *levels_of(covariates[name])] for name, control in controls.items()]
+    ordered = sorted(set(rows), key=lambda row: list(map(list.index, orders, row)))
+    labels = {row: ", ".join(map(show_level, row)) or "all samples" for row in ordered}
+    categories = list(dict.fromkeys(labels.values()))
+    groups = pd.Categorical([labels[row] for row in rows], categories)
+    return pd.Series(groups, name=", ".join(controls))
+
+
 def _columns_of(terms: Terms, name: object) -> np.ndarray:
     return np.isin(terms.terms, [term for term, used in terms.uses if used == name])
 
 
 def _default_control(terms: Terms, column: pd.Series) -> object:
-    """Return the level that the formula codes as zero, as ``Treatment('WT')`` does, or the first."""
+    """Return the level that the user put first, or the one named like a control, or the first."""
     levels = levels_of(column)
-    zero = ~terms.compared[:, _columns_of(terms, column.name)].any(axis=1)
-    return next((level for level in levels if zero[(column == level).to_numpy()].all()), levels[0])
+    own = " ".join(term for term, used in terms.uses if used == column.name)
+    if re.search(r"Treatment\(|levels\s*=", own):
+        zero = np.count_nonzero(terms.compared[:, _columns_of(terms, column.name)], axis=1) == 0
+        named = [level for level in levels if zero[(column == level).to_numpy()].all()]
+    elif isinstance(column.dtype, pd.CategoricalDtype):
+        named = []
+    else:
+        named = [level for level in levels if _CONTROL.fullmatch(str(level))]
+    return (named or levels)[0]
 
 
 def _chosen_controls(factors: pd.DataFrame, versus: Versus) -> dict[str, object]:
@@ -78,7 +105,7 @@ def _chosen_controls(factors: pd.DataFrame, versus: Versus) -> dict[str, object]
             raise InputError(f"{name!r} is not a compared factor. {suggestion(name, spelt)}")
     else:
         wanted = [(list(spelt), level) for level in as_names(versus)]
-    chosen = {}
+    chosen: dict[str, object] = {}
     for names, level in wanted:
         owners = [name for name in names if level in spelt[name]]
         if not owners:
@@ -93,7 +120,7 @@ def _chosen_controls(factors: pd.DataFrame, versus: Versus) -> dict[str, object]
 def _coefficients(terms: Terms, columns: np.ndarray) -> dict[str, np.ndarray]:
     varying = np.flatnonzero(columns & (np.ptp(terms.compared, axis=0) > 1e-12))
     unit = np.eye(len(terms.columns))
-    return {f"{terms.columns[k]}, per unit": unit[k] for k in varying}
+    return {f"coefficient {terms.columns[k]}": unit[k] for k in varying}
 
 
 def _of_variable(
@@ -141,12 +168,12 @@ def _against_control(
 ) -> Iterator[tuple[str, np.ndarray]]:
     members = {level: (column == level).to_numpy() for level in levels_of(column)}
     means = {level: _linear_part(design[at], numbers[at])[0] for level, at in members.items()}
-    if control not in means:
+    # Values share a row under a term such as C(age > 50), whose levels are not ages.
+    distinct = np.unique(np.round(list(means.values()), 9) + 0.0, axis=0)
+    if control not in means or len(distinct) < len(means):
         raise _NoPlainReadingError
     for level, mean in means.items():
         if level != control:
-            if np.allclose(mean, means[control]):  # as in C(age > 50), whose levels are not ages
-                raise _NoPlainReadingError
             yield f"{show_level(level)} vs {show_level(control)}", mean - means[control]
 
 

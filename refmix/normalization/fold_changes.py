@@ -38,7 +38,9 @@ def fold_changes(
         except InputError as error:
             notes[np.ix_(columns, possible)] = str(error).rstrip(".")
             weights = contrasts.weights[possible]
-            tests[np.ix_(columns, possible, [0])] = _estimates(study, ratios[:, columns], weights)
+            tests[..., 0][np.ix_(columns, possible)] = _estimates(
+                study, ratios[:, columns], weights
+            )
     coef, lower, upper, std_err, df, p_value = tests.reshape(-1, len(_TESTS)).T
     change = np.select([lower > 0, upper < 0, lower <= 0], ["up", "down", "unclear"], "untested")
     with np.errstate(over="ignore"):
@@ -59,13 +61,17 @@ def fold_changes(
     return pd.DataFrame(table)
 
 
-def _batches(observed: np.ndarray, independent: bool) -> list[list[int]]:
+def _batches(observed: np.ndarray, independent: bool) -> list[np.ndarray]:
     """Gather genes with the same gaps: without subjects, their joint fit is each one's own."""
     alike = defaultdict(list)
     for column, pattern in enumerate(observed.T):
         alike[pattern.tobytes()].append(column)
     step = _BATCH if independent else 1
-    return [same[at : at + step] for same in alike.values() for at in range(0, len(same), step)]
+    return [
+        np.array(same[at : at + step])
+        for same in alike.values()
+        for at in range(0, len(same), step)
+    ]
 
 
 def _tests(
@@ -82,4 +88,4 @@ def _estimates(study: Study, ratios: np.ndarray, weights: np.ndarray) -> np.ndar
     """Return least-squares estimates alone, for samples too few to give an interval."""
     rows = ~np.isnan(ratios[:, 0])
     coefficients = np.linalg.lstsq(study.mean.terms.matrix[rows], ratios[rows], rcond=None)[0]
-    return (weights @ coefficients).T[..., None]
+    return (weights @ coefficients).T

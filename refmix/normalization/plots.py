@@ -45,14 +45,14 @@ def fold_changes(
 def expression(values: pd.Series, groups: pd.Series, ax: "Axes | None") -> "Axes":
     """Draw each sample's relative expression, and the geometric mean of each of the `groups`."""
     names = list(groups.cat.categories)
-    ax = axes(ax, (min(max(3.6, 1.6 + 0.7 * len(names)), 12), 3.4))
+    crowded = len(names) > 10
+    ax = axes(ax, (min(max(3.6, 1.6 + 0.7 * len(names)), 8.5), 4.6 if crowded else 3.4))
     for place, name in enumerate(names):
         own = values[(groups == name).to_numpy()].dropna().to_numpy()
         spread = (np.arange(len(own)) * 0.618 % 1 - 0.5) * 0.45 * (len(own) > 1)
         ax.scatter(place + spread, own, 16, BLUE, alpha=0.55, lw=0)
         if len(own):
             ax.hlines(np.exp(np.log(own).mean()), place - 0.32, place + 0.32, "black", lw=1.8)
-    crowded = len(names) > 10
     labels = [as_text(name, 30 if crowded else 10) for name in names]
     ax.set_xticks(range(len(names)), labels, rotation=90 * crowded, fontsize=9)
     ax.set(xlabel=as_text(groups.name), ylabel="Relative expression", xlim=(-0.6, len(names) - 0.4))

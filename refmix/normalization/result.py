@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from refmix.design.formula import Scope
 from refmix.errors import InputError, as_names, check_level, listing, suggestion
 from refmix.normalization import plots
-from refmix.normalization.contrasts import Versus, build_contrasts, show_level
+from refmix.normalization.contrasts import Versus, build_contrasts, group_labels, show_level
 from refmix.normalization.factors import log_factors
 from refmix.normalization.fold_changes import fold_changes
 from refmix.normalization.rivals import rival_sets
@@ -24,36 +23,6 @@ if TYPE_CHECKING:
 AT_LIMIT = "non-detects at the limit"
 _KEYS = ["gene", "comparison"]
 _MOST_ROWS = 60
-
-
-def normalize(
-    selection: Selection,
-    data: pd.DataFrame | None,
-    targets: Sequence[str] | str | None,
-    versus: Versus,
-    level: float,
-    scope: Scope,
-    options: Mapping[str, Any],
-) -> "Normalization":
-    """Do the work of `Selection.normalize`."""
-    if both := [gene for gene in as_names(targets) if gene in selection.genes]:
-        raise InputError(
-            f"{listing(both)} cannot be both a target and a reference gene. Name it in the "
-            "model's targets, so that it is never a candidate."
-        )
-    if data is not None:
-        if not isinstance(data, pd.DataFrame):
-            raise InputError("data must be a pandas DataFrame; name genes with targets=[...].")
-        options = {**options, "targets": targets}
-        study = Study.of_data(data, selection.genes, selection.model, scope, options)
-    elif selection.model is None:
-        raise InputError("This selection has no model, so pass the data to normalise.")
-    elif options:
-        raise InputError(f"{listing(options)} can be given only with new data.")
-    else:
-        study = Study.of_model(selection.model)
-    names = study.table.targets if targets is None else tuple(dict.fromkeys(as_names(targets)))
-    return Normalization(selection, study, names, versus, level)
 
 
 class Normalization:
@@ -246,8 +215,8 @@ class Normalization:
         """Return the fold changes, whether they hold under other sets, and any cautions."""
         factor = self.factors["factor"]
         facts = [
-            f"{factor.count()} samples have a normalising factor, from {factor.min():.3g} to "
-            f"{factor.max():.3g} times their geometric mean."
+            f"Samples with a normalising factor: {factor.count()} of {len(factor)}. The factors "
+            f"run from {factor.min():.3g} to {factor.max():.3g} times their geometric mean."
         ]
         if not self.targets:
             facts.append("No targets were named, so there are factors alone.")
@@ -277,13 +246,7 @@ class Normalization:
         """Draw the `expression` of one target, by default the first, in each compared group."""
         if (target := target or next(iter(self.targets), "")) not in self.targets:
             raise InputError(f"{target!r} is not a target. {suggestion(target, self.targets)}")
-        levels = self.study.compared[list(self._contrasts.controls)]
-        labels = [
-            ", ".join(map(show_level, row)) or "all samples" for row in levels.to_numpy(object)
-        ]
-        order = levels.reset_index(drop=True).sort_values(list(levels)).index
-        categories = dict.fromkeys(labels[i] for i in order)
-        groups = pd.Series(pd.Categorical(labels, list(categories)), name=", ".join(levels))
+        groups = group_labels(self.study.compared, self._contrasts.controls)
         return plots.expression(self.expression[target], groups, ax)
 
     def __repr__(self) -> str:

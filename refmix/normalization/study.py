@@ -44,7 +44,8 @@ class Study:
     ) -> "Study":
         """Read new `data`, with the settings of `model` unless `options` gives others."""
         given = {name: value for name, value in options.items() if value is not None}
-        formula, notes = given.pop("formula", None), ()
+        formula = given.pop("formula", None)
+        notes: tuple[str, ...] = ()
         inherited = {} if model is None else _settings(model, data, formula is None)
         if formula is None:
             formula, notes = _formula(model, data)
@@ -52,7 +53,8 @@ class Study:
             inherited.pop("nuisance", None)
         if "scale" not in inherited | given:
             raise InputError("Say what the values are with scale=, such as scale='cq'.")
-        settings = specify.Options(**{"max_nondetect": MAX_NONDETECT} | inherited | given)
+        given.setdefault("max_nondetect", MAX_NONDETECT)
+        settings = specify.Options(**inherited | given)
         targets = as_names(settings.targets)
         present = _genes(formula, data, settings, scope, model, references)
         if absent := [gene for gene in references if gene not in present]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MOST_TARGETS = 12
 
+_NOT_IN_XML = bytes(set(range(32)) - set(b"\t\n\r"))
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "refmix",
@@ -51,7 +52,8 @@ class Picture:
         buffer = io.BytesIO()
         with _drawing(kind):
             self.figure.savefig(buffer, format=kind, dpi=300, metadata=_METADATA.get(kind))
-        return buffer.getvalue()
+        # XML forbids most control characters, and one in a name would blank the whole figure.
+        return buffer.getvalue().translate(None, _NOT_IN_XML if kind == "svg" else b"")
 
 
 @contextmanager
@@ -110,5 +112,6 @@ def _plans(report: "Report") -> Iterator[tuple[str, Callable[[], Axes], str]]:
         "criteria",
         partial(criteria.draws.plot_limit_vs_rank, top=500, **criteria.search),
         "The sets with the smallest upper limits, up to 500, under the bootstrap. Criterion A "
-        "takes the lowest point, and criterion C the set with the smallest mean rank.",
+        "takes the lowest point, and criterion C the set with the smallest mean rank. These limits "
+        "are for one set at a time, so they are below the table's, which allow for the choice.",
     )

@@ -1,6 +1,8 @@
 """Write tables and figures. Users' text stays text, and no file is left half written."""
 
+import csv
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +18,7 @@ from refmix.summary import gene_set
 Where: TypeAlias = str | os.PathLike
 Writer: TypeAlias = Callable[[Path], object]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_START = re.compile(r"\s*[=+@-]")
 _MOST_SHEET_ROWS = 2**20 - 1
 
 
@@ -69,11 +71,11 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
     def guard(cell: object) -> object:
         cell = _plain(cell)
-        runs = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-        return f"'{cell}" if runs else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
 
     guarded = table.map(guard).rename(columns=guard)
-    guarded.to_csv(path, index=False, encoding="utf-8-sig")  # Excel needs the mark to read UTF-8
+    # Excel needs the byte-order mark to read UTF-8.
+    guarded.to_csv(path, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
 
 
 def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path) -> None:

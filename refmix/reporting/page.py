@@ -66,6 +66,7 @@ def render(report: "Report") -> str:
         criteria=_criteria(report),
         criteria_notes=[*report.criteria.refusals, " ".join(report.criteria.notes)],
         exclusions=_exclusions(report),
+        left_out=_left_out(report.tables["exclusions"]),
         notes=model.table.notes,
         quality=_quality(report),
         methods=report.methods,
@@ -242,6 +243,17 @@ def _exclusions(report: "Report") -> Grid | None:
     }
     columns |= {"Well": table["well"]} if placed.any() else {}
     return _grid(columns | {"Reason": table["reason"]}, set())
+
+
+def _left_out(table: pd.DataFrame) -> str:
+    single = table["well"].notna() | (table["gene"].notna() & table["sample"].notna())
+    counts = {
+        "gene": (table["sample"].isna() & ~single).sum(),
+        "sample": (table["gene"].isna() & ~single).sum(),
+        "single value": single.sum(),
+    }
+    parts = [f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in counts.items() if n]
+    return f"Left out: {in_words(parts)}."
 
 
 def _name(cell: object) -> str:

@@ -45,7 +45,9 @@ def collect_tables(report: "Report") -> dict[str, pd.DataFrame]:
 def exclusions(report: "Report") -> pd.DataFrame:
     """Return every gene, sample, value and well that the analysis leaves out, with the reason."""
     model, frame = report.model, report.model.table.frame
-    rows = [(gene, None, None, "excluded on request") for gene in report.settings.exclude]
+    rows: list[tuple] = [
+        (gene, None, None, "excluded on request") for gene in report.settings.exclude
+    ]
     used = {*model.genes, *model.targets, *(item.gene for item in model.table.exclusions)}
     unnamed = [gene for gene in model.table.genes if gene not in used]
     rows += [(gene, None, None, "not named as a candidate or a target") for gene in unnamed]
