@@ -124,11 +124,14 @@ def _verdicts(report: "Report") -> list[str]:
     else:
         lines = [f"Targets: {len(clear)} of the {len(table)} comparisons show a clear change."]
     fragile = int((table["holds"] < table["checks"]).sum())
+    chosen, tried = set(report.selection.genes), report.normalization.sensitivity["references"]
     if fragile:
         lines.append(
             f"{fragile} of {len(table)} conclusion{'s' * (len(table) > 1)} would differ in at "
             "least one check with other reference genes; see the table of fold changes."
         )
+    elif table["checks"].all() and all(set(genes) == chosen for genes in tried):
+        lines.append("The other methods chose the same reference genes.")
     elif table["checks"].all():
         lines.append("Every conclusion is the same with each other set of reference genes tried.")
     return [" ".join(lines)]
