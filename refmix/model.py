@@ -200,6 +200,7 @@ class ReferenceModel:
         replicates: int | None = None,
         level: float = 0.95,
         rng: Seed = 0,
+        n_jobs: int | None = None,
     ) -> Recommendation:
         """Recommend the set of genes whose normalising factor has the least expected error.
 
@@ -224,8 +225,10 @@ class ReferenceModel:
             The probability of the intervals.
         rng : int or numpy.random.Generator
             The seed of the sampler. It is fixed by default, so that a table gives one answer.
+        n_jobs : int, optional
+            Threads; by default one per core. They do not affect the result.
         """
-        request = Request(size, tolerance, include, exclude, max_size, replicates, level)
+        request = Request(size, tolerance, include, exclude, max_size, replicates, level, n_jobs)
         return recommend(self, request, rng)
 
     def fit_bayes(self, **options: Any) -> "BayesResults":

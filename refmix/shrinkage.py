@@ -11,6 +11,7 @@ from scipy.linalg import eigh, null_space
 from scipy.special import gammaln
 
 from refmix.errors import InputError
+from refmix.parallel import map_threads
 
 # One row for each kind of column: slopes on loading, a module, a broad factor.
 CHANCE_EMPTY = np.array([0.7, 0.3, 0.1])
@@ -20,6 +21,8 @@ SLABS = np.array([[0.0, 0.25], [0.9, 0.1], [0.0, 0.5]])  # variance of the mean 
 MOST_DF = 500  # no structure is exact, and a chain that takes one to be so stops moving
 SWEEPS = 380  # kept from each chain
 WARM_UP = 100
+PRECISION = 0.025  # chains are added until a typical variance has this Monte Carlo error ...
+MOST_BATCHES = 4  # ... or there are this many batches of them
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,11 @@ class Shrunk:
 
 
 def shrink(
-    covariance: np.ndarray, df: float, rng: np.random.Generator, n_draws: int = 400
+    covariance: np.ndarray,
+    df: float,
+    rng: np.random.Generator,
+    n_draws: int = 400,
+    n_jobs: int | None = None,
 ) -> Shrunk:
     """Split a covariance of log expression into sample loading and innate variation.
 
@@ -88,6 +95,8 @@ def shrink(
         The source of randomness.
     n_draws : int
         The number of posterior draws to keep. It does not affect the posterior means.
+    n_jobs : int, optional
+        Threads; they do not affect the result.
 
     Returns
     -------
@@ -108,7 +117,7 @@ def shrink(
     sample = covariance[np.ix_(kept, kept)]
     unit = np.median(_pair_variances(sample)[np.triu_indices(len(kept), 1)]) / 2
     sample = sample / unit
-    columns, specific, loading_sd = _sample_structures(sample, df, rng)
+    columns, specific, loading_sd = _sample_structures(sample, df, rng, n_jobs)
 
     loading_variance = np.mean(loading_sd**2)
     slopes = loading_sd @ columns[:, 0] / np.sum(loading_sd**2)
@@ -180,7 +189,7 @@ def _membership_prior(genes: int) -> np.ndarray:
 
 
 def _sample_structures(
-    sample: np.ndarray, df: float, rng: np.random.Generator
+    sample: np.ndarray, df: float, rng: np.random.Generator, n_jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the columns of W, the specific variances and the loading SD of each kept state."""
     from refmix import shrinkage_kernel as kernel
@@ -188,18 +197,34 @@ def _sample_structures(
     genes = len(sample)
     factors = max(3, int(np.log2(genes)))
     # Many short chains visit the modes better than a long one; most where that is still quick.
-    chains = max(11, min(genes**2 // 9, 2000 // genes, 40))
+    batch = max(12, min(genes**2 // 9, 2000 // genes, 40))
     tempered = 1 / (1 / df + 1 / MOST_DF)
     # The data come in gradually, so that a chain is not trapped by its first guess.
     schedule = np.full(WARM_UP + SWEEPS, tempered)
     schedule[: WARM_UP // 2] = np.geomspace(3, tempered, WARM_UP // 2)
-    columns = np.empty((chains, SWEEPS, factors + 1, genes))
-    specific = np.empty((chains, SWEEPS, genes))
-    loading_sd = np.empty((chains, SWEEPS))
     membership = _membership_prior(genes)
-    for outputs in zip(columns, specific, loading_sd, strict=True):
-        kernel.run(kernel.new_chain(sample, factors, membership, SLABS), schedule, rng, *outputs)
-    return np.concatenate(columns), np.concatenate(specific), np.concatenate(loading_sd)
+
+    def run_chain(stream: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        states = np.empty((SWEEPS, factors + 1, genes)), np.empty((SWEEPS, genes)), np.empty(SWEEPS)
+        kernel.run(kernel.new_chain(sample, factors, membership, SLABS), schedule, stream, *states)
+        return states
+
+    chains: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    for _ in range(MOST_BATCHES if genes <= 50 else 1):
+        streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=batch)]
+        chains += map_threads(run_chain, streams, n_jobs, "Sampling", progress=False)
+        means = np.array([_mean_innate_variances(*chain) for chain in chains])
+        if np.median(means.std(axis=0) / means.mean(axis=0)) < PRECISION * np.sqrt(len(chains)):
+            break
+    columns, specific, loading_sd = map(np.concatenate, zip(*chains, strict=True))
+    return columns, specific, loading_sd
+
+
+def _mean_innate_variances(
+    columns: np.ndarray, specific: np.ndarray, loading_sd: np.ndarray
+) -> np.ndarray:
+    off_slope = (columns[:, 0] - loading_sd[:, None]) ** 2
+    return (off_slope + (columns[:, 1:] ** 2).sum(axis=1) + specific).mean(axis=0)
 
 
 def _prior_weight(sample: np.ndarray, df: float, centre: np.ndarray, slopes: np.ndarray) -> float:

@@ -39,6 +39,7 @@ class Request:
     max_size: int | None
     replicates: int | None
     level: float
+    n_jobs: int | None
 
     def space(self, genes: tuple[str, ...]) -> SubsetSpace:
         """Check the request, and return the sets to search."""
@@ -72,7 +73,9 @@ def _recommend(
     fit: "ReferenceResults", space: SubsetSpace, request: Request, rng: np.random.Generator
 ) -> Recommendation:
     model, covariance = fit.model, fit.covariance(request.replicates)
-    shrunk = shrink(covariance, max(fit.effective_df(innate=True), 3.0), rng, _DRAWS)
+    shrunk = shrink(
+        covariance, max(fit.effective_df(innate=True), 3.0), rng, _DRAWS, request.n_jobs
+    )
     shifts, examples = _shifts(fit, covariance, shrunk.innate)
     squared_shift = np.zeros_like(covariance) if shifts is None else shifts.products()
     total = shrunk.innate + squared_shift

@@ -10,7 +10,7 @@ import studies
 
 from refmix.recommend.shifts import shrink_shifts
 
-SD = np.array([0.1, 0.2, 0.25, 0.3, 0.6, 0.7, 0.8])
+SD = np.array([0.1, 0.2, 0.25, 0.45, 0.6, 0.7, 0.8])
 
 
 def study(seed, n=300, shift=0.0):
