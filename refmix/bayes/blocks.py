@@ -42,7 +42,7 @@ def compressed(problem: Problem, residuals: np.ndarray, integrated: bool) -> Blo
     if integrated:
         return _pack(shares, [_Block(((0, 0.0),), n_samples - p, _root(residuals))])
     rows = np.hstack([residuals, problem.basis])
-    layouts = defaultdict(list)
+    layouts: dict[tuple, list[np.ndarray]] = defaultdict(list)
     if problem.subjects is None:
         for samples in _members(pattern):
             layouts[((pattern[samples[0]], 0.0),)].append(rows[samples])

@@ -56,7 +56,11 @@ class Priors:
                 continue
             by_gene = name in _PER_GENE and isinstance(given, Mapping | pd.Series)
             for value in dict(given).values() if by_gene else [given]:
-                if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < np.inf:
+                if (
+                    isinstance(value, bool)
+                    or not isinstance(value, Real)
+                    or not 0 < float(value) < np.inf
+                ):
                     raise InputError(f"{name} must be a positive number, not {value!r}.")
 
     def filled(self, problem: Problem, genes: Sequence[str], starts: Sequence[Start]) -> "Priors":

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from refmix.bayes import labels
+from refmix.bayes.conflict import prior_conflict
 from refmix.bayes.convergence import Convergence, diagnose
 from refmix.bayes.pointwise import log_likelihood
 from refmix.bayes.posterior import replicate_variances, to_theta
@@ -74,13 +75,14 @@ class BayesResults:
         ]
         if model.problem.replicated:
             notes.append(f"Variances are for the mean of {replicates} replicate(s).")
+        conflict = prior_conflict(model.problem, model.genes, self._total)
         self.draws = CovarianceDraws(
             self._total + noise * np.eye(len(model.genes)),
             model.genes,
             model=model,
             shifts=self.shifts.to_numpy() if model.design.comparison.shape[1] else None,
             notes=notes,
-            cautions=(*self.convergence.cautions(), *unequal_variances(self._at_mean)),
+            cautions=(*self.convergence.cautions(), *conflict, *unequal_variances(self._at_mean)),
             n_jobs=n_jobs,
             progress=progress,
         )

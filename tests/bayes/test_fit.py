@@ -92,6 +92,15 @@ def test_a_large_eta_makes_genes_independent(breast, breast_post):
     assert largest(breast_post) > 0.4
 
 
+def test_a_prior_that_overrules_the_data_is_pointed_out():
+    model = wide_model(np.random.default_rng(11).normal(size=(20, 2)))
+    post = model.fit_bayes(priors=Priors(gene_sd={"g1": 4}, spread=0.1), rng=1)
+    (caution,) = post.draws.cautions
+    assert "The prior moves" in caution
+    assert f"against {model.fit().variance('g1'):.3g}" in caution
+    assert "g0" not in caution
+
+
 @short_run
 def test_replicates_divide_their_noise(simulate):
     model = simulate("replicates")[0]
