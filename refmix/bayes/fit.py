@@ -13,7 +13,7 @@ from refmix.bayes.priors import Priors
 from refmix.bayes.results import BayesResults
 from refmix.draws import check_stack_size
 from refmix.errors import InputError, RefmixWarning, check_count, listing
-from refmix.estimate.reml import Start, moment_starts
+from refmix.estimate.starts import Start, moment_starts
 from refmix.parallel import Seed, generator, single_blas_thread, worker_count
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from refmix.bayes.priors import Priors
 from refmix.estimate.likelihood import Components, Likelihood
 from refmix.estimate.moments import pseudo_sample
 from refmix.estimate.problem import Problem
-from refmix.estimate.reml import Start
+from refmix.estimate.starts import Start
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,12 @@ class Problem:
         return np.where(self.squares.sum(axis=0) > 1e-20, df, 0)
 
     @property
+    def replicate_variance(self) -> np.ndarray:
+        """Each gene's pooled variance between replicates, or zero."""
+        df = self.replicate_df
+        return self.squares.sum(axis=0) * (df > 0) / np.maximum(df, 1)
+
+    @property
     def replicated(self) -> bool:
         """Whether any gene has a replicate variance."""
         return bool(self.replicate_df.any())

@@ -1,6 +1,5 @@
 """REML and ML estimates: in closed form where there is one, and by L-BFGS otherwise."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +7,14 @@ import numpy as np
 from refmix.errors import InputError
 from refmix.estimate import moments
 from refmix.estimate.likelihood import Components, Likelihood
-from refmix.estimate.problem import Problem, subject_df, subject_means
-from refmix.estimate.structures import Structure, describe, parametrise, symmetric_power
+from refmix.estimate.optimiser import Optimum, maximise
+from refmix.estimate.problem import Problem, subject_means
+from refmix.estimate.starts import moment_starts
+from refmix.estimate.structures import Structure, describe, parametrise
 from refmix.parallel import single_blas_thread
 
 MAX_ITERATIONS = 2000
 _SINGULAR = 1e-7  # an eigenvalue's share of the largest
-_GRADIENT_IN_ERRORS = 1e-2  # a fit has converged when it is this many standard errors from the top
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,6 @@ class Estimate:
     singular: bool = False
     penalised: bool = False
     iterations: int = 0
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """Where an optimiser stopped."""
-
-    params: np.ndarray
-    converged: bool
-    iterations: int
 
 
 def estimate(
@@ -82,51 +73,12 @@ def fit_structure(structure: Structure, covariance: np.ndarray) -> tuple[np.ndar
     return part.matrix(optimum.params), optimum.converged
 
 
-def maximise(
-    loglik: Callable[[np.ndarray], tuple[float, np.ndarray]],
-    start: np.ndarray,
-    information: np.ndarray | float,
-    max_iterations: int,
-    tolerance: float = 1e-6,
-) -> Optimum:
-    """Maximise a function that returns its gradient too; `information` is its rough curvature."""
-    from scipy.optimize import minimize
-
-    error = 1 / np.sqrt(information)
-    worst = -loglik(start)[0]
-
-    def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        try:
-            with np.errstate(all="ignore"):
-                value, gradient = loglik(scaled * error)
-        except np.linalg.LinAlgError:
-            value = np.nan
-        if not np.isfinite(
-            value
-        ):  # a finite wall, unlike infinity, makes the line search step back
-            return worst + abs(worst) + 1, np.zeros_like(scaled)
-        return -value, -gradient * error
-
-    options = {"maxiter": max_iterations, "gtol": tolerance, "ftol": 1e-15, "maxcor": 15}
-    result = minimize(objective, start / error, jac=True, method="L-BFGS-B", options=options)
-    converged = np.abs(result.jac).max(initial=0) < _GRADIENT_IN_ERRORS
-    return Optimum(result.x * error, bool(converged), int(result.nit))
-
-
 def _one_sample(covariance: np.ndarray, scatter: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the log-likelihood of one sample whose outer product is `scatter`, and its slope."""
     log_determinant = 2 * np.log(np.diag(np.linalg.cholesky(covariance))).sum()
     precision = np.linalg.inv(covariance)
     value = -(log_determinant + (precision * scatter).sum()) / 2
     return value, (precision @ scatter @ precision - precision) / 2
-
-
-def _replicate_variance(problem: Problem) -> np.ndarray:
-    return (
-        problem.squares.sum(axis=0)
-        * (problem.replicate_df > 0)
-        / np.maximum(problem.replicate_df, 1)
-    )
 
 
 def _closed_form(problem: Problem, reml: bool) -> Estimate | None:
@@ -137,7 +89,7 @@ def _closed_form(problem: Problem, reml: bool) -> Estimate | None:
     residuals = problem.values - fitted
     df = n_samples - p * reml
     covariance = residuals.T @ residuals / df
-    replicate = _replicate_variance(problem)
+    replicate = problem.replicate_variance
     n_params = n_genes * (n_genes + 1) // 2 + np.count_nonzero(replicate)
     if problem.replicated:
         components = Components(
@@ -188,61 +140,6 @@ def _has_maximum(problem: Problem) -> bool:
     return all(rank == size or (df == 0 and size == n_genes) for (df, rank), size in ranks)
 
 
-def _at_least(matrix: np.ndarray, share: float, spread: np.ndarray) -> np.ndarray:
-    """Raise `matrix` to at least `share` of `spread` in every direction."""
-    root, inverse = symmetric_power(spread, 0.5), symmetric_power(spread, -0.5)
-    values, vectors = np.linalg.eigh(inverse @ matrix @ inverse)
-    return (root @ vectors * np.maximum(values, share)) @ (root @ vectors).T
-
-
-@dataclass(frozen=True)
-class Start:
-    """A guess at a covariance matrix, and the matrix and count that set its error."""
-
-    guess: np.ndarray
-    spread: np.ndarray
-    df: float
-
-
-def moment_starts(problem: Problem) -> list[Start]:
-    """Return the moment estimates within and, if there are subjects, between subjects."""
-    values, basis = problem.values, problem.basis
-    if (
-        problem.constraint is not None
-    ):  # its basis can span every sample, so keep the part all genes use
-        p, n_genes = basis.shape[1], values.shape[1]
-        blocks = np.linalg.qr(problem.constraint)[0].reshape(p, -1)
-        shares, directions = np.linalg.eigh(blocks @ blocks.T / n_genes)
-        basis = basis @ directions[:, shares > min(0.99, shares[-1] - 1e-9)]
-    df = len(basis) - basis.shape[1]
-    rough = moments.rough_covariance(values, basis)
-    centred = values - np.nanmean(values, axis=0)
-    filled = moments.cross_products(centred[None], basis, df, moments.pseudo_sample(rough))
-    spread = filled.covariance[0]
-    starts = [Start(spread, spread, df)]
-    if problem.subjects is not None:
-        df_between, df_within = subject_df(basis, problem.subjects)
-        deviations = filled.residuals[0] - subject_means(filled.residuals[0], problem.subjects)
-        scatter = deviations.T @ deviations
-        within = (scatter + moments.pseudo_sample(scatter / df_within + 1e-6 * spread)) / (
-            df_within + 1
-        )
-        of_means = _at_least(
-            spread - within * (1 - 1 / np.bincount(problem.subjects).mean()), 0.05, spread
-        )
-        between = _at_least(spread - within, 0.05, of_means)
-        starts = [Start(within, within, df_within), Start(between, of_means, df_between)]
-    if problem.replicated:
-        noise = _replicate_variance(problem) / np.nanmean(
-            np.where(problem.observed, problem.counts, np.nan), axis=0
-        )
-        first = starts[0]
-        starts[0] = Start(
-            _at_least(first.guess - np.diag(noise), 0.05, first.spread), first.spread, first.df
-        )
-    return starts
-
-
 def _iterate(
     problem: Problem, structure: Structure | None, reml: bool, max_iterations: int, penalised: bool
 ) -> Estimate:
@@ -250,7 +147,7 @@ def _iterate(
     parts = [parametrise(structure, start.guess, start.spread) for start in starts]
     prior = moments.pseudo_sample(starts[0].guess)
     replicated = problem.replicate_df > 0
-    first = [*(part.start for part in parts), np.log(_replicate_variance(problem)[replicated])]
+    first = [*(part.start for part in parts), np.log(problem.replicate_variance[replicated])]
     weights = [*(2 * start.df for start in starts), problem.replicate_df[replicated] / 2]
     cuts = np.cumsum([len(block) for block in first])[:-1]
 

@@ -15,7 +15,7 @@ from refmix.parallel import Seed, generator, single_blas_thread
 from refmix.ranking import least
 from refmix.recommend.result import RIVAL_CHANCE, Recommendation, ShiftEstimate
 from refmix.recommend.shifts import Shifts, shrink_shifts
-from refmix.shrinkage import shrink
+from refmix.recommend.shrinkage import shrink
 from refmix.subsets.search import variances
 from refmix.subsets.space import SubsetSpace
 

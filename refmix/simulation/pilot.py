@@ -9,8 +9,8 @@ from refmix.errors import InputError
 from refmix.estimate.structures import symmetric_power
 from refmix.model import ReferenceModel
 from refmix.parallel import Seed, generator, single_blas_thread
+from refmix.recommend.shrinkage import Shrunk, shrink
 from refmix.results import ReferenceResults
-from refmix.shrinkage import Shrunk, shrink
 from refmix.simulation.scenario import Scenario
 
 _TRUTHS = 200

@@ -1,4 +1,4 @@
-"""The Markov chain behind :mod:`refmix.shrinkage`: Metropolis within Gibbs, compiled by numba.
+"""The Markov chain behind `shrinkage.py`: Metropolis within Gibbs, compiled by numba.
 
 The covariance is ``W W' + diag(specific)``. Column 0 of W is the sample loading and the others are
 factors of co-regulation. Factor scores are integrated out, so a sweep costs the same at any df.

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refmix import shrinkage, shrinkage_kernel
 from refmix.errors import InputError
-from refmix.shrinkage import shrink
+from refmix.recommend import sampler, shrinkage
+from refmix.recommend.shrinkage import shrink
 
 
 def fit(covariance, df, seed=0):
@@ -54,7 +54,7 @@ def test_chain_agrees_with_importance_sampling(monkeypatch):
     sample, df, n = np.array([[1.2, 1.1, 0.3], [1.1, 1.8, 0.2], [0.3, 0.2, 2.0]]), 8, 600_000
     rng = np.random.default_rng(1)
     slopes, correlation = prior_draws(rng, n, genes=3, factors=3)
-    guess, worth = shrinkage_kernel.SPREAD_GUESS, shrinkage_kernel.SPREAD_WEIGHT
+    guess, worth = sampler.SPREAD_GUESS, sampler.SPREAD_WEIGHT
     deviations = rng.normal(0, guess * np.sqrt(worth / rng.chisquare(worth, (n, 1))), (n, 3))
     # The two flat priors, over all of the range that the likelihood allows.
     log_sds = deviations - deviations.mean(axis=1, keepdims=True) + rng.uniform(-2, 1.2, (n, 1))

@@ -192,7 +192,7 @@ def _sample_structures(
     sample: np.ndarray, df: float, rng: np.random.Generator, n_jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the columns of W, the specific variances and the loading SD of each kept state."""
-    from refmix import shrinkage_kernel as kernel
+    from refmix.recommend import sampler
 
     genes = len(sample)
     factors = max(3, int(np.log2(genes)))
@@ -206,7 +206,9 @@ def _sample_structures(
 
     def run_chain(stream: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         states = np.empty((SWEEPS, factors + 1, genes)), np.empty((SWEEPS, genes)), np.empty(SWEEPS)
-        kernel.run(kernel.new_chain(sample, factors, membership, SLABS), schedule, stream, *states)
+        sampler.run(
+            sampler.new_chain(sample, factors, membership, SLABS), schedule, stream, *states
+        )
         return states
 
     chains: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
