@@ -13,7 +13,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
-from timing import SHARED, best_times
+from timing import SHARED, cpu_times
 
 import refmix as rm
 from refmix.parallel import single_blas_thread
@@ -30,8 +30,6 @@ cat(min(times), sprintf("%.6f", logLik(fit)))
 """
 METHODS = [rm.szabo, rm.genorm, rm.normfinder, rm.bestkeeper, rm.delta_ct, rm.reffinder]
 MIRNA = SHARED / "data/qpcr/mestdagh2009_mirna.csv"
-
-cpu_times = partial(best_times, clock=time.process_time)
 
 
 def run(method, data, formula="~ 1", **options):

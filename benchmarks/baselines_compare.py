@@ -3,7 +3,9 @@
 Run with ``python benchmarks/baselines_compare.py``. All data but the breast tumours are simulated.
 """
 
-import time
+from functools import partial
+
+from timing import cpu_times
 
 import refmix as rm
 from refmix import simulation
@@ -14,13 +16,10 @@ if __name__ == "__main__":
     shapes = (40, 10), (400, 10), (40, 30)
     models = [breast, *(simulation.realistic(n_genes=j).simulate(n, 1).model for n, j in shapes)]
     with single_blas_thread():
-        rm.compare(breast, folds=None)  # loads the compiled loops
+        rm.compare(breast, n_folds=None)  # loads the compiled loops
         for model in models:
-            times = []
-            for options in {"folds": None}, {"n_left_out": 0}, {}:
-                start = time.process_time()
-                rm.compare(model, rng=1, progress=False, **options)
-                times.append(time.process_time() - start)
+            job = partial(rm.compare, model, rng=1, progress=False)
+            times = cpu_times([partial(job, n_folds=None), partial(job, n_left_out=0), job], 1)
             print(
                 "{}: in sample {:.2f} s; no gene left out {:.1f} s; all {:.1f} s".format(
                     model, *times

@@ -5,12 +5,12 @@ interleaved runs. The time for 100 plates is the mean of ten batches, because a 
 short enough to miss Python's occasional full garbage collection.
 """
 
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from timing import cpu_times
 
 from refmix.io.qpcr import read_qpcr
 
@@ -47,16 +47,6 @@ def simulate_plate(number, rng):
     return pd.DataFrame(columns)
 
 
-def best_times(jobs, repeats=5):
-    times = np.empty((repeats, len(jobs)))
-    for repeat in range(repeats):
-        for at, job in enumerate(jobs):
-            start = time.process_time()
-            job()
-            times[repeat, at] = time.process_time() - start
-    return times.min(axis=0)
-
-
 def compare(label, plates, preamble, folder):
     exports, bare = [], []
     for number, plate in enumerate(plates):
@@ -66,12 +56,13 @@ def compare(label, plates, preamble, folder):
         exports[-1].write_text(preamble + table)
         bare[-1].write_text(table)
     assert len(read_qpcr(exports[:100])) == 38_400
-    baseline, batches, thousand = best_times(
+    baseline, batches, thousand = cpu_times(
         [
             lambda: sum(len(pd.read_csv(path, sep="\t")) for path in bare),
             lambda: sum(len(read_qpcr(exports[at : at + 100])) for at in range(0, 1000, 100)),
             lambda: read_qpcr(exports),
-        ]
+        ],
+        repeats=5,
     )
     hundred = batches / 10
     print(

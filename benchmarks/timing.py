@@ -29,6 +29,11 @@ def best_times(jobs, repeats=3, clock=time.perf_counter):
     return times.min(axis=0)
 
 
+def cpu_times(jobs, repeats=3):
+    """Return `best_times` in CPU time, which other work on the machine hardly changes."""
+    return best_times(jobs, repeats, time.process_time)
+
+
 def peak_megabytes(code):
     """Run `code` in a new process in this folder, and return its peak resident memory (Linux)."""
     report = "print([line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0])"

@@ -55,7 +55,7 @@ class ResidualCorrelations:
         ]
         return Summary("Residual correlations", sections)
 
-    def plot(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
+    def plot_correlations(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
         """Draw the observed correlations below the diagonal and the expected ones above."""
         return plots.correlations(self.observed, self.expected, self.table, ax)
 

@@ -1,7 +1,9 @@
 """The package's exception and warning, and the checks and wording that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from math import inf
 from numbers import Integral, Real
 
 
@@ -11,6 +13,15 @@ class InputError(ValueError):
 
 class RefmixWarning(UserWarning):
     """A result was produced, but it needs the user's attention."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file or a data set in front of any InputError in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -38,10 +49,15 @@ def as_names(names: Iterable[object] | str | None) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
-def check_count(value: object, name: str, least: int = 1) -> int:
-    """Return `value` if it is a whole number of at least `least`, or raise InputError."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def check_count(value: object, name: str, least: int = 1, most: float = inf) -> int:
+    """Return `value` if it is a whole number from `least` to `most`, or raise InputError."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        limit = f"of at least {least}" if most == inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number {limit}, not {value!r}.")
     return int(value)
 
 

@@ -1,8 +1,8 @@
-"""Plots of subset tables and residuals. matplotlib is imported when the first one is drawn."""
+"""What all plots share, and those of subsets and residuals. matplotlib loads on first use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,23 @@ def axes(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.2)) -> "Axes":
 def as_text(label: object, width: int = 42) -> str:
     """Wrap a user's text, and keep matplotlib from reading it as mathematics."""
     return fill(str(label), width, break_on_hyphens=False).replace("$", r"\$")
+
+
+def label_rows(ax: "Axes", labels: Sequence[object], width: int = 42) -> None:
+    """Name the rows at heights 0, 1, ..., with the first on top."""
+    ax.set_yticks(range(len(labels)), [as_text(label, width) for label in labels], fontsize=9)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def side_legend(ax: "Axes", handles: Sequence[Any], names: Iterable[object], **style: Any) -> None:
+    """Put a legend of users' `names` to the right of the axes."""
+    labels = [as_text(name, 24) for name in names]
+    ax.legend(handles, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), **style)
+
+
+def dodge(place: int, count: int) -> float:
+    """Return how far to move one of `count` series, so that they share a row without overlap."""
+    return 0.7 * ((place + 0.5) / count - 0.5)
 
 
 def limit_vs_rank(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":

@@ -276,7 +276,7 @@ class ReferenceResults:
 
     def plot_residual_correlations(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
         """Draw `residual_correlations`."""
-        return self.residual_correlations().plot(ax)
+        return self.residual_correlations().plot_correlations(ax)
 
     def variance_by_group(
         self, genes: GeneSet | None = None, group: GeneSet | None = None

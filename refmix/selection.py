@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from refmix.errors import InputError, as_names
-from refmix.summary import Section, Summary, gene_set
+from refmix.summary import Section, Summarised, Summary, gene_set
 
 if TYPE_CHECKING:
     from refmix.model import ReferenceModel
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Summarised):
     """A set of reference genes. Your own method can return ``Selection(genes, model=model)``.
 
     Attributes
@@ -118,9 +118,3 @@ class Selection:
         from refmix.reporting import report
 
         return report(self, path, **options)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()

@@ -71,6 +71,20 @@ class Summary:
     _repr_html_ = as_html
 
 
+class Summarised:
+    """A result that shows as its summary, in a terminal and in Jupyter."""
+
+    def summary(self) -> Summary:
+        """Return the result in words and tables."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
 def gene_set(genes: Iterable[str]) -> str:
     """Name a set of genes."""
     return " + ".join(genes)

@@ -1,5 +1,7 @@
 """The established methods, on the same model object and with one shape of result."""
 
+from collections.abc import Callable
+
 from refmix.baselines._bestkeeper import BestKeeper, bestkeeper
 from refmix.baselines._genorm import DeltaCt, GeNorm, delta_ct, genorm
 from refmix.baselines._normfinder import NormFinder, normfinder
@@ -8,7 +10,18 @@ from refmix.baselines._szabo import Szabo, szabo
 from refmix.baselines.result import Baseline
 from refmix.baselines.uncertainty import RankDraws
 
+BASELINES: dict[str, Callable[..., Baseline]] = {
+    "Szabo": szabo,
+    "geNorm": genorm,
+    "NormFinder": normfinder,
+    "BestKeeper": bestkeeper,
+    "delta-Ct": delta_ct,
+    "RefFinder": reffinder,
+}
+"""Every established method, by the name that tables and reports show."""
+
 __all__ = [
+    "BASELINES",
     "Baseline",
     "BestKeeper",
     "DeltaCt",

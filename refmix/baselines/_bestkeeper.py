@@ -1,16 +1,20 @@
 """BestKeeper (Pfaffl et al. 2004)."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from refmix import plots
-from refmix.baselines import figures
+from refmix.baselines import plots
 from refmix.baselines.pairs import TooFewValuesError, ranks
 from refmix.baselines.result import Baseline
 from refmix.errors import check_count, listing
 from refmix.model import ReferenceModel
 from refmix.summary import Section
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def amplification(model: ReferenceModel) -> np.ndarray:
@@ -69,11 +73,11 @@ class BestKeeper(Baseline):
     )
     least_genes = 2
 
-    def plot_cq(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+    def plot_cq(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
         """Draw the spread of the `top` genes' Cq."""
         best = self.table.index[: check_count(top, "top")]
         cq = pd.DataFrame(self._values * self._cycles, columns=list(self.model.genes))[best]
-        return figures.cq_boxes(cq, "Cq" if self._has_cq else "Minus log2 expression", ax)
+        return plots.cq_boxes(cq, "Cq" if self._has_cq else "Minus log2 expression", ax)
 
     @property
     def _has_cq(self) -> bool:

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from refmix import plots
-from refmix.baselines import figures
+from refmix.baselines import plots
 from refmix.baselines.pairs import differences, ranks
 from refmix.baselines.result import Baseline
 from refmix.errors import check_count
 from refmix.model import ReferenceModel
 from refmix.summary import Section
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CUTOFF_IN_LOG2 = 0.15
 _PAIRWISE = "Each pair of genes is compared in the samples that have both."
@@ -79,16 +82,14 @@ class GeNorm(Baseline):
         values = pairwise_variation(self._variances[np.ix_(self._order, self._order)])
         return pd.Series(values, pd.RangeIndex(2, len(self._order), name="n"), name="V")
 
-    def plot_stability(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+    def plot_stability(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
         """Draw the mean M as the last `top` genes are dropped."""
-        return figures.elimination(self.table["stability"].head(check_count(top, "top", 2)), ax)
+        return plots.elimination(self.table["stability"].head(check_count(top, "top", 2)), ax)
 
-    def plot_pairwise_variation(
-        self, ax: "plots.Axes | None" = None, *, top: int = 12
-    ) -> "plots.Axes":
+    def plot_pairwise_variation(self, ax: "Axes | None" = None, *, top: int = 12) -> "Axes":
         """Draw the first `top` values of V(n/n+1)."""
         values = self.pairwise_variation.head(check_count(top, "top"))
-        return figures.pairwise_variation(values, self._cutoff, ax)
+        return plots.pairwise_variation(values, self._cutoff, ax)
 
     @property
     def _cutoff(self) -> float:

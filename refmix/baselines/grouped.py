@@ -1,17 +1,20 @@
 """What NormFinder and Szabo's models share: a score for whole sets, and a bias in each group."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from refmix import plots
-from refmix.baselines import figures
+from refmix.baselines import plots
 from refmix.baselines.result import Baseline
 from refmix.baselines.sets import BestSet, search_sets
 from refmix.errors import InputError, check_count
 from refmix.model import ReferenceModel
 from refmix.subsets.space import SubsetSpace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_WITH_GROUPS = 6
 """The largest size that a method with groups picks by itself."""
@@ -42,16 +45,14 @@ class VarianceBaseline(Baseline):
         """Each gene's SD within each group, without loading."""
         return self._by_group(np.sqrt(self._variance))
 
-    def plot_groups(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+    def plot_groups(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
         """Draw `group_bias` and `group_sd` of the `top` genes."""
         bias, sd = (t.head(check_count(top, "top")) for t in (self.group_bias, self.group_sd))
-        return figures.group_biases(bias, sd, self.name, self.model.unit, ax)
+        return plots.group_biases(bias, sd, self.name, self.model.unit, ax)
 
-    def plot_best_by_size(
-        self, ax: "plots.Axes | None" = None, *, max_size: int = 6
-    ) -> "plots.Axes":
+    def plot_best_by_size(self, ax: "Axes | None" = None, *, max_size: int = 6) -> "Axes":
         """Draw the stability of the best set of each size."""
-        return figures.set_scores(self.best_by_size(max_size), self.name, ax)
+        return plots.set_scores(self.best_by_size(max_size), self.name, ax)
 
     @abstractmethod
     def _leading_scores(self) -> np.ndarray:

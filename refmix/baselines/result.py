@@ -3,21 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from refmix import plots
-from refmix.baselines import figures
+from refmix.baselines import plots
 from refmix.baselines.pairs import TooFewValuesError, ranks
-from refmix.baselines.sets import BestSet
+from refmix.baselines.sets import BestSet, check_set_size
 from refmix.baselines.uncertainty import RankDraws, resample_ranks
 from refmix.errors import InputError, check_count, check_level, listing
 from refmix.model import ReferenceModel
 from refmix.parallel import Seed, single_blas_thread
 from refmix.selection import Selection
-from refmix.summary import Section, Summary
+from refmix.summary import Section, Summarised, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Group: TypeAlias = str | Sequence[str] | Literal[False] | None
 
@@ -52,7 +54,7 @@ def check_model(model: object) -> None:
         )
 
 
-class Baseline(ABC):
+class Baseline(Summarised, ABC):
     """A ranking of the candidates by an established method.
 
     Attributes
@@ -158,16 +160,10 @@ class Baseline(ABC):
         ]
         return Summary(f"Reference genes by {self.name}", sections)
 
-    def plot_stability(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+    def plot_stability(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
         """Draw the stability of the `top` genes."""
         best = self.table["stability"].head(check_count(top, "top"))
-        return figures.stability(best, self.name, self.measure, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return plots.stability(best, self.name, self.measure, ax)
 
     @abstractmethod
     def _columns(self) -> Mapping[str, Any]:
@@ -218,11 +214,7 @@ class Baseline(ABC):
         return tuple(lines)
 
     def _checked(self, size: int | None) -> int:
-        if size is None:
-            return self._own_size()
-        if check_count(size, "size") > len(self._order):
-            raise InputError(f"size={size} is more than the {len(self._order)} candidate genes.")
-        return int(size)
+        return self._own_size() if size is None else check_set_size(size, len(self._order))
 
     def _names(self, members: np.ndarray) -> tuple[str, ...]:
         return tuple(self.model.genes[j] for j in members)

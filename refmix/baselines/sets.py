@@ -1,4 +1,4 @@
-"""The best set of each size, for methods that score a set as a whole."""
+"""Sets of genes: how many there are, and the best one where a method scores whole sets."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from math import comb
 
 import numpy as np
 
+from refmix.errors import InputError, check_count
 from refmix.subsets.space import MAX_SUBSETS, SubsetSpace
 
 SetScore = Callable[[SubsetSpace], np.ndarray]
@@ -22,11 +23,23 @@ class BestSet:
     search: str = ""
 
 
+def count_sets(n_genes: int, max_size: int) -> int:
+    """Return the number of sets of 1 to `max_size` genes."""
+    return sum(comb(n_genes, size) for size in range(1, max_size + 1))
+
+
+def check_set_size(size: int, n_genes: int) -> int:
+    """Return `size` if a set can have that many of `n_genes`, or raise InputError."""
+    if check_count(size, "size") > n_genes:
+        raise InputError(f"size={size} is more than the {n_genes} candidate genes.")
+    return int(size)
+
+
 def search_sets(genes: Sequence[str], order: np.ndarray, size: int, score: SetScore) -> BestSet:
     """Find the set with the least `score`; if sets are too many, among the first of `order`."""
 
     def fits(pool: int, depth: int) -> bool:
-        return sum(comb(pool, k) for k in range(1, depth + 1)) <= MAX_SUBSETS
+        return count_sets(pool, depth) <= MAX_SUBSETS
 
     n_forced = 0 if fits(len(order), size) else max(size - _MOST_FREE, 0)
     pool = size

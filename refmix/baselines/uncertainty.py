@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from refmix import plots
-from refmix.baselines import figures
+from refmix.baselines import plots
 from refmix.baselines.pairs import TooFewValuesError
+from refmix.baselines.sets import check_set_size
 from refmix.bootstrap.plan import make_plan
 from refmix.errors import InputError, check_count
 from refmix.model import ReferenceModel
 from refmix.parallel import Seed, generator, single_blas_thread, with_progress
-from refmix.summary import Section, Summary
+from refmix.summary import Section, Summarised, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def resample_ranks(
@@ -63,7 +67,7 @@ def _resamples(
         yield means + residuals[rows], codes
 
 
-class RankDraws:
+class RankDraws(Summarised):
     """A method's ranking in bootstrap resamples.
 
     Attributes
@@ -92,8 +96,7 @@ class RankDraws:
 
     def top_sets(self, size: int = 3) -> pd.DataFrame:
         """Return the ``share`` of resamples in which each set holds the first `size` ranks."""
-        if check_count(size, "size") > len(self.table):
-            raise InputError(f"size={size} is more than the {len(self.table)} candidate genes.")
+        size = check_set_size(size, len(self.table))
         first = np.sort(np.argsort(self.ranks.to_numpy(), axis=1, kind="stable")[:, :size], axis=1)
         counts = Counter(map(tuple, self.table.index.to_numpy()[first])).most_common()
         return pd.DataFrame(
@@ -112,13 +115,7 @@ class RankDraws:
         ]
         return Summary(f"Uncertainty of the ranking by {self.method}", sections)
 
-    def plot_ranks(self, ax: "plots.Axes | None" = None, *, top: int = 30) -> "plots.Axes":
+    def plot_ranks(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
         """Draw the `top` genes' ranks with their intervals."""
         best = self.table.head(check_count(top, "top"))
-        return figures.rank_intervals(best, self.method, self.level, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return plots.rank_intervals(best, self.method, self.level, ax)

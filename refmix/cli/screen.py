@@ -7,14 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from refmix.cli.arguments import GENES
 from refmix.cli.wording import printable
-from refmix.errors import InputError
-from refmix.io.output import atomic_path, check_destination
+from refmix.errors import InputError, check_count
+from refmix.io.output import atomic_path, check_destination, spreadsheet_text
 from refmix.screening import Dataset, TwoColour, screen
-from refmix.screening.result import check_count
 from refmix.screening.scaling import KINDS
 
 _OUTPUT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_PANEL_OPTIONS = ("targets", "include", "exclude", "percentile", "max_correlation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,19 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("panel").add_argument
     add("--panel", type=int, metavar="SIZE", help="propose genes that are not co-regulated")
-    for option, text in [
-        ("--targets", "genes of interest, which the panel must not follow"),
-        ("--include", "genes that the panel must have"),
-        ("--exclude", "genes that the panel must not have"),
-    ]:
-        add(option, nargs="+", default=[], metavar="GENE", help=text)
+    add("--targets", **GENES, help="genes of interest, which the panel must not follow")
+    add("--include", **GENES, help="genes that the panel must have")
+    add("--exclude", **GENES, help="genes that the panel must not have")
     add("--percentile", nargs=2, type=float, metavar=("LOW", "HIGH"), help="expression range")
     add("--max-correlation", type=float, metavar="R", help="limit on co-regulation (default 0.3)")
 
 
 def run(args: argparse.Namespace) -> None:
     """Screen the files, print the result, and write the whole table if asked."""
-    check_count("--top", args.top)
+    check_count(args.top, "--top")
     inputs = [*args.files, *(path for pair in args.intensities for path in pair)]
     inputs += [path for path in (args.annotation, args.aliases) if path]
     if args.output:
@@ -78,14 +76,10 @@ def run(args: argparse.Namespace) -> None:
         progress=sys.stderr.isatty(),
     )
     sections = [result.summary(args.top)]
-    options: dict[str, Any] = {
-        name: [gene for word in getattr(args, name) for gene in word.split(",") if gene]
-        for name in ("targets", "include", "exclude")
-    }
-    options.update(percentile=args.percentile, max_correlation=args.max_correlation)
+    options = {name: value for name in _PANEL_OPTIONS if (value := getattr(args, name)) is not None}
     size = 12 if args.panel is None else args.panel
     table = result.table
-    if args.panel is not None or any(value not in (None, []) for value in options.values()):
+    if args.panel is not None or options:
         panel = result.panel(size, **options)
         sections.append(panel.summary())
         table = table.assign(in_panel=table.index.isin(panel.genes))
@@ -94,7 +88,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output:
         with atomic_path(args.output, inputs) as draft:
             _write(table, draft)
-    print(printable("\n\n".join(sections)))
+    print(printable("\n\n".join(map(str, sections))))
 
 
 def _sources(args: argparse.Namespace) -> list[Any]:
@@ -110,7 +104,5 @@ def _sources(args: argparse.Namespace) -> list[Any]:
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:
-    # A spreadsheet would run a symbol that starts like a formula.
-    genes = table.index.str.replace(r"^([=+@-])", r"'\1", regex=True)
     separator = _OUTPUT_SEPARATORS[path.suffix.lower()]
-    table.set_axis(genes).to_csv(path, sep=separator, float_format="%.8g")
+    table.rename(index=spreadsheet_text).to_csv(path, sep=separator, float_format="%.8g")

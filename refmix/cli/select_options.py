@@ -4,17 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from refmix.cli.arguments import GENES
 from refmix.scales import SCALES
 
 COLUMN_ROLES = ("sample", "gene", "value", "well", "plate")
-
-
-class _Names(argparse.Action):
-    """Gathers names that are separated by spaces or commas, over repeats of the flag."""
-
-    def __call__(self, parser: Any, args: Any, values: Any, option: str | None = None) -> None:
-        names = [name.strip() for word in values for name in word.split(",") if name.strip()]
-        setattr(args, self.dest, [*(getattr(args, self.dest) or ()), *names])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "example: refmix select plate*.xlsx --samples sheet.xlsx --formula '~ treatment' "
         "--targets IGF1 --report out.html"
     )
-    genes: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "GENE"}
-    names: dict[str, Any] = genes | {"metavar": "NAME"}
+    names: dict[str, Any] = GENES | {"metavar": "NAME"}
     any_names: dict[str, Any] = names | {"nargs": "*"}
     # A term or a level may hold a comma.
     whole: dict[str, Any] = {"nargs": "+", "action": "extend"}
@@ -37,13 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the study").add_argument
     add("--scale", type=str.lower, choices=SCALES, help="what the values are, unless files say Cq")
     add("--formula", default="~ 1", help="groups and covariates, such as '~ tissue + plate'")
-    add("--targets", **genes, help="genes of interest, which are normalised")
+    add("--targets", **GENES, help="genes of interest, which are normalised")
     add(
         "--versus", **whole, metavar="LEVEL", help="control groups (default: by name, or the first)"
     )
     add("--subject", metavar="COLUMN", help="the independent unit of paired or repeated samples")
     add("--nuisance", **whole, metavar="TERM", help="terms that are adjusted away, not compared")
-    add("--genes", **genes, help="the candidates (default: all but the targets)")
+    add("--genes", **GENES, help="the candidates (default: all but the targets)")
     add(
         "--efficiency",
         metavar="E",
@@ -63,8 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the choice").add_argument
     add("--size", type=int, metavar="N", help="genes in the set (default: as few as will do)")
     add("--max-size", type=int, metavar="N", help="the largest set to consider")
-    add("--include", **genes, help="genes that the set must have")
-    add("--exclude", **genes, help="genes that the set must not have")
+    add("--include", **GENES, help="genes that the set must have")
+    add("--exclude", **GENES, help="genes that the set must not have")
     add(
         "--tolerance",
         type=float,
@@ -76,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-sd", type=float, metavar="SD", help="add criterion B, with this limit on the SD")
     add("--level", type=float, default=0.95, help="confidence of the intervals (default 0.95)")
     add("--draws", type=int, default=1000, metavar="N", help="bootstrap resamples (default 1000)")
-    add("--seed", "--rng", type=int, default=0, help="seed of the random draws (default 0)")
+    add("--seed", type=int, default=0, help="seed of the random draws (default 0)")
 
     add = parser.add_argument_group("output").add_argument
     add("--report", type=Path, metavar="FILE.html", help="write a self-contained page")

@@ -21,7 +21,7 @@ from refmix.subsets.space import SubsetSpace, positions
 Method: TypeAlias = str | Callable[..., Selection | Sequence[str]]
 Methods: TypeAlias = Method | Iterable[Method] | Mapping[str, Method] | None
 
-_BASELINES = ("szabo", "genorm", "normfinder", "bestkeeper", "delta_ct", "reffinder")
+_BASELINES = {method.__name__: method for method in baselines.BASELINES.values()}
 METHODS = ("recommend", "ucl", "rank", *_BASELINES)
 """The built-in methods; "ucl" and "rank" are the paper's criteria A and C."""
 
@@ -175,7 +175,7 @@ class Chooser:
 
     def _established(self, method: str, size: int | None) -> tuple[str, ...]:
         if method not in self._rankings:
-            self._rankings[method] = getattr(baselines, method)(self.model)
+            self._rankings[method] = _BASELINES[method](self.model)
         result, largest = self._rankings[method], self.settings.max_size
         genes = result.best_genes(size)
         return result.best_genes(largest) if largest and len(genes) > largest else genes

@@ -1,14 +1,17 @@
-"""The comparison's table, summary and figures."""
+"""The comparison's table and summary."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from refmix import plots
+from refmix.comparison import plots
 from refmix.errors import InputError, listing
 from refmix.model import ReferenceModel
-from refmix.summary import Section, Summary, gene_set
+from refmix.summary import Section, Summarised, Summary, gene_set
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SCORES = {
     "variance": "Variance of the factor, in sample",
@@ -18,7 +21,7 @@ _SCORES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Summarised):
     """The result of `compare`. Variances are in the model's unit, about the formula's means.
 
     Attributes
@@ -86,45 +89,20 @@ class Comparison:
         ]
         return Summary("Methods compared", sections)
 
-    def plot_agreement(
-        self, ax: "plots.Axes | None" = None, *, size: int | None = None
-    ) -> "plots.Axes":
+    def plot_agreement(self, ax: "Axes | None" = None, *, size: int | None = None) -> "Axes":
         """Draw which methods chose which genes; see `agreement`."""
-        table = self.agreement(size)
-        table = table.iloc[:, : max(table.any().sum(), 15)]
-        n_methods, n_genes = table.shape
-        ax = plots.axes(ax, (max(2.2 + 0.42 * n_genes, 5), 1.9 + 0.32 * n_methods))
-        rows, columns = np.indices(table.shape).reshape(2, -1)
-        colours = np.where(table.to_numpy().ravel(), plots.BLUE, "#e8e8e8")
-        ax.scatter(columns, rows, 130, colours.tolist())
-        names = [plots.as_text(f"{gene} ({count})") for gene, count in table.sum().items()]
-        ax.set_xticks(range(n_genes), names, rotation=45, ha="right", rotation_mode="anchor")
-        ax.set_yticks(range(n_methods), map(plots.as_text, table.index))
-        ax.set(xlim=(-0.5, n_genes - 0.5), ylim=(n_methods - 0.5, -0.5))
-        ax.set_title(f"Each method's set of {table.iloc[0].sum()}")
-        ax.set_xlabel("Gene (methods that chose it)")
-        ax.spines[:].set_visible(False)
-        ax.tick_params(length=0)
-        return ax
+        return plots.agreement(self.agreement(size), ax)
 
-    def plot_scores(
-        self, ax: "plots.Axes | None" = None, *, score: str | None = None
-    ) -> "plots.Axes":
+    def plot_scores(self, ax: "Axes | None" = None, *, score: str | None = None) -> "Axes":
         """Draw "variance", "cv_variance" or "cv_left_out" (the last there is) against size."""
         known = [name for name in _SCORES if name in self.table and self.table[name].notna().any()]
         score = known[-1] if score is None and known else score
         if score not in known:
             raise InputError(f"No score {score!r} to draw. There are: {listing(known) or 'none'}.")
         table = self.table.dropna(subset=score)
-        ax = lines_by_method(table, "size", score, ax)
+        ax = plots.lines_by_method(table, "size", score, ax)
         ax.set(xlabel="Number of genes", ylabel=f"{_SCORES[score]} ({self.model.unit})")
         return ax
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     def _reading(self) -> tuple[str, ...]:
         lines = [
@@ -155,25 +133,3 @@ class Comparison:
         if self.folds is not None:
             lines.append("Standard errors are in .table; small differences may be chance.")
         return tuple(lines)
-
-
-def lines_by_method(
-    table: pd.DataFrame, x: str, y: str, ax: "plots.Axes | None", error: str | None = None
-) -> "plots.Axes":
-    """Draw one line per method, with bars of one `error` if that column is named."""
-    ax, groups = plots.axes(ax, (7, 4.2)), table.groupby("method", sort=False)
-    lines = [
-        ax.errorbar(
-            rows[x].astype(float),
-            rows[y],
-            None if error is None else rows[error],
-            marker="osD^v<>Ph"[place % 9],
-            mfc="none",
-            lw=1.2,
-        )
-        for place, (_, rows) in enumerate(groups)
-    ]
-    names = [plots.as_text(name, 24) for name, _ in groups]
-    ax.legend(lines, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_xticks(sorted(set(table[x])))
-    return ax

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import comb
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from refmix.baselines.result import check_model
+from refmix.baselines.sets import count_sets
 from refmix.comparison.jobs import run_jobs
 from refmix.comparison.methods import Chooser, Method, Methods, Pick, Settings, name_methods, takes
 from refmix.comparison.result import Comparison
@@ -44,7 +44,7 @@ def compare(
     *,
     size: int | Iterable[int] | None = None,
     max_size: int | None = None,
-    folds: int | None = 5,
+    n_folds: int | None = 5,
     n_left_out: int = 10,
     n_draws: int = 1000,
     rng: Seed = None,
@@ -67,7 +67,7 @@ def compare(
         The sizes to compare. By default they run from 2 to `max_size`.
     max_size : int, optional
         By default 6, or less where genes are few or their sets very many.
-    folds : int or None
+    n_folds : int or None
         The number of folds; a subject's samples share one. None skips cross-validation.
     n_left_out : int
         The most genes to leave out in turn; from more candidates they are drawn at random.
@@ -89,9 +89,9 @@ def compare(
     units = np.arange(len(model.samples)) if subjects is None else subjects
     seed = int(random.integers(2**62))
     splits, fold, left_out = [_Split()], None, []
-    if folds is not None:
+    if n_folds is not None:
         groups = np.zeros_like(units) if model.groups is None else pd.factorize(model.groups)[0]
-        fold = assign_folds(units, groups, check_count(folds, "folds", least=2), random)
+        fold = assign_folds(units, groups, check_count(n_folds, "n_folds", least=2), random)
         count = check_count(n_left_out, "n_left_out", least=0) * (n_genes > 1)
         left_out = sorted(random.permutation(n_genes)[:count].tolist())
         splits += [_Split(fold == k, gene) for gene in (None, *left_out) for k in np.unique(fold)]
@@ -137,9 +137,7 @@ def _sizes(size: int | Iterable[int] | None, max_size: int | None, n_genes: int)
         return tuple(sizes)
     if max_size is None:
         max_size = max(min(_LARGEST_BY_DEFAULT, n_genes - 1), 2)
-        while (
-            max_size > 2 and sum(comb(n_genes, k + 1) for k in range(max_size)) > _SETS_BY_DEFAULT
-        ):
+        while max_size > 2 and count_sets(n_genes, max_size) > _SETS_BY_DEFAULT:
             max_size -= 1
     largest = min(check_count(max_size, "max_size"), n_genes)
     return tuple(range(min(2, largest), largest + 1))

@@ -1,8 +1,7 @@
 """Read genome-wide expression matrices, and the tables that name their probes."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refmix.errors import InputError, listing
+from refmix.errors import InputError, listing, naming
 from refmix.io.expression_columns import (
     Expression,
     as_labels,
@@ -40,7 +39,7 @@ def read_expression(path: str | os.PathLike, *, annotation: Any = None) -> pd.Da
         taken for a sample or a row, and ``attrs["geo"]`` the fields of a GEO file.
     """
     symbols = read_name_table(annotation)
-    with blame(Path(path).name):
+    with naming(Path(path).name):
         table = annotate(load_expression(path), symbols)
         columns = [*table.samples, *table.statistics]
         if not columns:
@@ -55,15 +54,6 @@ def read_expression(path: str | os.PathLike, *, annotation: Any = None) -> pd.Da
     frame = pd.DataFrame(values.T, index=index, columns=columns, copy=False)
     frame.attrs = {"notes": table.notes, "geo": table.geo}
     return frame
-
-
-@contextmanager
-def blame(name: str) -> Iterator[None]:
-    """Start the message of any InputError in the block with `name`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def load_expression(source: Any) -> Expression:
@@ -94,7 +84,7 @@ def read_name_table(source: Any) -> dict[str, str]:
     if source is None:
         return {}
     if isinstance(source, str | os.PathLike):
-        with blame(Path(source).name):
+        with naming(Path(source).name):
             frame = _read_table(Path(source), as_text=True)
             if not any(map(is_label_name, frame.columns)):
                 frame = _header_as_row(frame)

@@ -161,7 +161,7 @@ def _parse_rows(
                     value = digits / _POWERS[-power] if power <= 0 else digits * _POWERS[power]
                     values[filled, row] = -value if negative else value
                 else:
-                    word = 0
+                    word = np.int64(0)
                     while data[at] >= 65 and data[at] != delimiter and word < 1 << 32:
                         word = 256 * word + np.int64(data[at])
                         at += one

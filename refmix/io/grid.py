@@ -81,15 +81,6 @@ def check_size(cells: int) -> None:
         raise InputError(f"the table spans more than the limit of {MAX_CELLS:,} cells.")
 
 
-@contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Put the name of the file in front of any InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
-
-
 def read_bytes(path: str | os.PathLike) -> bytes:
     """Return a file's content, or raise InputError if it is unreadable, empty or too large."""
     try:

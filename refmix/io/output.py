@@ -1,12 +1,15 @@
-"""Write a file whole or not at all, and never over an input."""
+"""Write a file whole or not at all, and never over an input, and with its text kept as text."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from refmix.errors import InputError
+
+_FORMULA_START = re.compile(r"\s*[=+@-]")
 
 
 def check_destination(path: str | os.PathLike, inputs: Iterable[str | os.PathLike] = ()) -> Path:
@@ -31,3 +34,8 @@ def atomic_path(
         draft = Path(folder) / path.name
         yield draft
         draft.replace(path)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before `text` if a spreadsheet would run it as a formula."""
+    return f"'{text}" if _FORMULA_START.match(text) else text

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from refmix.errors import InputError, RefmixWarning, listing
+from refmix.errors import InputError, RefmixWarning, listing, naming
 from refmix.io import joining
 from refmix.io.block import Block, Notes, Request
 from refmix.io.finder import find_tables
-from refmix.io.grid import naming, read_bytes
+from refmix.io.grid import read_bytes
 from refmix.io.names import name_key, names_negative_control
 from refmix.io.side_tables import Source, read_efficiencies, read_plate_map, read_sample_sheet
 from refmix.scales import check_scale

@@ -7,11 +7,11 @@ from typing import TypeAlias
 import pandas as pd
 
 from refmix.efficiency import amplification_factor
-from refmix.errors import InputError, listing
+from refmix.errors import InputError, listing, naming
 from refmix.io import vocabulary as words
 from refmix.io.block import Notes, Request
 from refmix.io.fields import find_fields, is_units, read_roles, summary_rows
-from refmix.io.grid import Grid, as_text, filled, frame_grid, naming, read_bytes, read_grids
+from refmix.io.grid import Grid, as_text, filled, frame_grid, read_bytes, read_grids
 from refmix.io.names import each, name_key, tidy, well_name
 from refmix.io.plate_grid import plate_grids
 from refmix.io.values import is_number, meaning, typed_column

@@ -1,4 +1,4 @@
-"""Fold changes of normalised expression, under the study's covariates and subjects."""
+"""Fold changes of normalised expression, under the experiment's covariates and subjects."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,15 +8,19 @@ import pandas as pd
 
 from refmix.errors import InputError
 from refmix.normalization.contrasts import Contrasts
+from refmix.normalization.experiment import Experiment
 from refmix.normalization.factors import estimable
-from refmix.normalization.study import Study
 
 _BATCH = 16
 _TESTS = ["coef", "lower", "upper", "std_err", "df", "p_value"]
 
 
 def fold_changes(
-    study: Study, ratios: np.ndarray, genes: Sequence[str], contrasts: Contrasts, level: float
+    experiment: Experiment,
+    ratios: np.ndarray,
+    genes: Sequence[str],
+    contrasts: Contrasts,
+    level: float,
 ) -> pd.DataFrame:
     """Test every contrast in each column of the log2 `ratios`, samples x `genes`.
 
@@ -26,20 +30,20 @@ def fold_changes(
     tests = np.full((len(genes), n_contrasts, len(_TESTS)), np.nan)
     notes = np.full((len(genes), n_contrasts), "", dtype=object)
     observed = ~np.isnan(ratios)
-    for columns in _batches(observed, study.subject is None) if n_contrasts else ():
+    for columns in _batches(observed, experiment.subject is None) if n_contrasts else ():
         rows = np.flatnonzero(observed[:, columns[0]])
-        possible = estimable(contrasts.weights, study.mean.terms.matrix[rows])
+        possible = estimable(contrasts.weights, experiment.mean.terms.matrix[rows])
         notes[np.ix_(columns, ~possible)] = "a group that it needs has no values"
         if not possible.any():
             continue
         try:
-            found = _tests(study, ratios[:, columns], rows, contrasts.weights[possible], level)
+            found = _tests(experiment, ratios[:, columns], rows, contrasts.weights[possible], level)
             tests[np.ix_(columns, possible)] = found
         except InputError as error:
             notes[np.ix_(columns, possible)] = str(error).rstrip(".")
             weights = contrasts.weights[possible]
             tests[..., 0][np.ix_(columns, possible)] = _estimates(
-                study, ratios[:, columns], weights
+                experiment, ratios[:, columns], weights
             )
     coef, lower, upper, std_err, df, p_value = tests.reshape(-1, len(_TESTS)).T
     change = np.select([lower > 0, upper < 0, lower <= 0], ["up", "down", "unclear"], "untested")
@@ -75,17 +79,17 @@ def _batches(observed: np.ndarray, independent: bool) -> list[np.ndarray]:
 
 
 def _tests(
-    study: Study, ratios: np.ndarray, rows: np.ndarray, weights: np.ndarray, level: float
+    experiment: Experiment, ratios: np.ndarray, rows: np.ndarray, weights: np.ndarray, level: float
 ) -> np.ndarray:
-    model, n_genes = study.model_of(ratios, rows), ratios.shape[1]
+    model, n_genes = experiment.model_of(ratios, rows), ratios.shape[1]
     # Coefficients that these samples cannot tell apart were dropped, which sets them to zero.
-    kept = np.isin(study.mean.terms.columns, model.mean.terms.columns)
+    kept = np.isin(experiment.mean.terms.columns, model.mean.terms.columns)
     table = model.fit().t_test(np.kron(np.eye(n_genes), weights[:, kept]), level)
     return table[_TESTS].to_numpy().reshape(n_genes, len(weights), -1)
 
 
-def _estimates(study: Study, ratios: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _estimates(experiment: Experiment, ratios: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return least-squares estimates alone, for samples too few to give an interval."""
     rows = ~np.isnan(ratios[:, 0])
-    coefficients = np.linalg.lstsq(study.mean.terms.matrix[rows], ratios[rows], rcond=None)[0]
+    coefficients = np.linalg.lstsq(experiment.mean.terms.matrix[rows], ratios[rows], rcond=None)[0]
     return (weights @ coefficients).T

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from refmix.plots import BLUE, GREY, ORANGE, as_text, axes
+from refmix.plots import BLUE, GREY, ORANGE, as_text, axes, label_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,9 +33,8 @@ def fold_changes(
             ms=6,
             label="With other reference genes",
         )
-    labels = [as_text(f"{row.gene}: {row.comparison}", 48) for row in table.itertuples()]
-    ax.set_yticks(rows, labels, fontsize=9)
-    ax.set(xlabel="Fold change", ylim=(len(table) - 0.4, -0.6))
+    label_rows(ax, [f"{row.gene}: {row.comparison}" for row in table.itertuples()], 48)
+    ax.set_xlabel("Fold change")
     ax.set_xscale("log")
     _plain_ticks(ax.xaxis)
     ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), fontsize=8.5)

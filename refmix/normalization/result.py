@@ -10,12 +10,12 @@ import pandas as pd
 from refmix.errors import InputError, as_names, check_level, listing, suggestion
 from refmix.normalization import plots
 from refmix.normalization.contrasts import Versus, build_contrasts, group_labels, show_level
+from refmix.normalization.experiment import Experiment
 from refmix.normalization.factors import log_factors
 from refmix.normalization.fold_changes import fold_changes
 from refmix.normalization.rivals import rival_sets
-from refmix.normalization.study import Study
 from refmix.selection import Selection
-from refmix.summary import Section, Summary, gene_set
+from refmix.summary import Section, Summarised, Summary, gene_set
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ _KEYS = ["gene", "comparison"]
 _MOST_ROWS = 60
 
 
-class Normalization:
+class Normalization(Summarised):
     """The result of `Selection.normalize`. Logs are to base 2, whatever the model's unit.
 
     Attributes
@@ -45,13 +45,13 @@ class Normalization:
     def __init__(
         self,
         selection: Selection,
-        study: Study,
+        experiment: Experiment,
         targets: tuple[str, ...],
         versus: Versus = None,
         level: float = 0.95,
     ) -> None:
-        self.selection, self.study, self.level = selection, study, check_level(level)
-        self.genes, self.targets, table = selection.genes, targets, study.table
+        self.selection, self.experiment, self.level = selection, experiment, check_level(level)
+        self.genes, self.targets, table = selection.genes, targets, experiment.table
         for gene in (*self.genes, *targets):
             if gene not in table.genes:
                 raise InputError(f"Unknown gene {gene!r}. {suggestion(gene, table.genes)}")
@@ -61,12 +61,12 @@ class Normalization:
                 reasons = [item.reason for item in table.exclusions if item.gene == gene]
                 why = reasons[0] if reasons else "it is not among the model's genes or targets"
                 raise InputError(f"{gene} cannot be used: {why}.")
-        self._contrasts = build_contrasts(study.mean.terms, study.compared, versus)
+        self._contrasts = build_contrasts(experiment.mean.terms, experiment.compared, versus)
         self._log_factors = self._factors_of(self.genes)
-        self._values = study.log2(targets) if targets else np.empty((len(table.samples), 0))
+        self._values = experiment.log2(targets) if targets else np.empty((len(table.samples), 0))
         ratios = self._values - self._log_factors[:, None]
         self.log2_ratios = pd.DataFrame(ratios, table.samples, pd.Index(targets, name="gene"))
-        self.fold_changes = fold_changes(study, ratios, targets, self._contrasts, level)
+        self.fold_changes = fold_changes(experiment, ratios, targets, self._contrasts, level)
 
     @cached_property
     def factors(self) -> pd.DataFrame:
@@ -75,10 +75,10 @@ class Normalization:
         ``missing`` names the reference genes that the sample lacks.
         """
         centred = self._log_factors - pd.Series(self._log_factors).mean()
-        gaps, names = np.isnan(self.study.log2(self.genes)), np.array(self.genes)
+        gaps, names = np.isnan(self.experiment.log2(self.genes)), np.array(self.genes)
         missing = [", ".join(names[row]) for row in gaps]
         columns = {"factor": 2**centred, "log2_factor": centred, "missing": missing}
-        return pd.DataFrame(columns, self.study.table.samples)
+        return pd.DataFrame(columns, self.experiment.table.samples)
 
     @cached_property
     def expression(self) -> pd.DataFrame:
@@ -89,7 +89,7 @@ class Normalization:
         ratios = self.log2_ratios
         in_control = np.ones(len(ratios), dtype=bool)
         for name, control in self._contrasts.controls.items():
-            in_control &= (self.study.compared[name] == control).to_numpy()
+            in_control &= (self.experiment.compared[name] == control).to_numpy()
         return 2 ** (ratios - ratios[in_control].mean().fillna(ratios.mean()))
 
     @property
@@ -105,12 +105,12 @@ class Normalization:
         The values are ``factor``, ``log2_ratio`` and ``expression``. Without targets, it has a
         row per sample and ``factor`` alone.
         """
-        study = self.study
-        columns = [*as_names(study.subject), *study.compared]
-        samples = study.table.per_sample(list(dict.fromkeys(columns))).reset_index(drop=True)
+        experiment = self.experiment
+        columns = [*as_names(experiment.subject), *experiment.compared]
+        samples = experiment.table.per_sample(list(dict.fromkeys(columns))).reset_index(drop=True)
         own = ("sample", "gene", "factor", "log2_ratio", "expression")
         samples = samples.rename(columns={name: f"{name} (covariate)" for name in own})
-        samples.insert(0, "sample", study.table.samples)
+        samples.insert(0, "sample", experiment.table.samples)
         samples["factor"] = self.factors["factor"].to_numpy()
         if not self.targets:
             return samples
@@ -176,7 +176,7 @@ class Normalization:
     @property
     def exclusions(self) -> pd.DataFrame:
         """Each sample without a factor and each target without a value, with the reason."""
-        samples = self.study.table.samples
+        samples = self.experiment.table.samples
         rows: list[tuple] = [
             (None, sample, f"not normalised: no value for {missing}")
             for sample, missing in self.factors["missing"][np.isnan(self._log_factors)].items()
@@ -184,12 +184,14 @@ class Normalization:
         for i, j in np.argwhere(np.isnan(self._values)):
             reason = "not detected" if self._undetected[i, j] else "no value"
             rows.append((self.targets[j], samples[i], reason))
-        rows += [(None, e.sample, e.reason) for e in self.study.table.exclusions if e.gene is None]
+        rows += [
+            (None, e.sample, e.reason) for e in self.experiment.table.exclusions if e.gene is None
+        ]
         return pd.DataFrame(rows, columns=["gene", "sample", "reason"], dtype=object)
 
     def cautions(self) -> list[str]:
         """Say what limits the results, a sentence each."""
-        lines, factors = list(self.study.notes), self.factors
+        lines, factors = list(self.experiment.notes), self.factors
         lacking, lost = factors["missing"] != "", factors["factor"].isna()
         if (lacking & ~lost).any():
             lines.append(
@@ -225,12 +227,12 @@ class Normalization:
         sections = [Section("", tuple(facts)), Section("Attention", tuple(self.cautions()))]
         if len(self.fold_changes):
             sections.insert(1, self._fold_change_section())
-        if self.selection.model is None or self.study.table is not self.selection.model.table:
+        if self.selection.model is None or self.experiment.table is not self.selection.model.table:
             left_out = [
-                f"{e.sample} ({e.reason})" for e in self.study.table.exclusions if not e.gene
+                f"{e.sample} ({e.reason})" for e in self.experiment.table.exclusions if not e.gene
             ]
             lost = [f"Samples left out: {listing(left_out)}."] if left_out else []
-            sections.append(Section("Data", (*lost, *self.study.table.notes)))
+            sections.append(Section("Data", (*lost, *self.experiment.table.notes)))
         return Summary(f"Normalised to {gene_set(self.genes)}", sections)
 
     def plot_fold_changes(self, ax: "Axes | None" = None, *, top: int = 40) -> "Axes":
@@ -246,20 +248,14 @@ class Normalization:
         """Draw the `expression` of one target, by default the first, in each compared group."""
         if (target := target or next(iter(self.targets), "")) not in self.targets:
             raise InputError(f"{target!r} is not a target. {suggestion(target, self.targets)}")
-        groups = group_labels(self.study.compared, self._contrasts.controls)
+        groups = group_labels(self.experiment.compared, self._contrasts.controls)
         return plots.expression(self.expression[target], groups, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     def _factors_of(self, genes: Sequence[str]) -> np.ndarray:
         for gene in genes:
-            if gene not in (known := self.study.table.candidates):
+            if gene not in (known := self.experiment.table.candidates):
                 raise InputError(f"{gene!r} is not a candidate gene. {suggestion(gene, known)}")
-        return log_factors(self.study.log2(genes), self.study.mean.terms.matrix)
+        return log_factors(self.experiment.log2(genes), self.experiment.mean.terms.matrix)
 
     def _changes(
         self, values: np.ndarray, genes: Sequence[str], skip: Iterable[str]
@@ -267,7 +263,7 @@ class Normalization:
         kept = [j for j, gene in enumerate(self.targets) if gene not in set(skip)]
         ratios = values[:, kept] - self._factors_of(genes)[:, None]
         names = [self.targets[j] for j in kept]
-        return fold_changes(self.study, ratios, names, self._contrasts, self.level)
+        return fold_changes(self.experiment, ratios, names, self._contrasts, self.level)
 
     def _labelled(self, changes: pd.DataFrame, name: str, genes: tuple[str, ...]) -> pd.DataFrame:
         chosen = self.fold_changes.set_index(_KEYS)["change"]
@@ -282,7 +278,7 @@ class Normalization:
         if self.fold_changes.empty:
             return {}, {}
         sets, refusals = rival_sets(self.selection)
-        measured = set(self.study.table.candidates)
+        measured = set(self.experiment.table.candidates)
         usable = {name: genes for name, genes in sets.items() if measured.issuperset(genes)}
         if skipped := [name for name in sets if name not in usable]:
             refusals[f"The choice of {listing(skipped, 12)}"] = "these data lack some of its genes."
@@ -290,7 +286,7 @@ class Normalization:
 
     @cached_property
     def _undetected(self) -> np.ndarray:
-        table = self.study.table
+        table = self.experiment.table
         marked = np.zeros(self._values.shape, dtype=bool)
         for item in table.exclusions:
             if item.gene in self.targets and item.sample in table.samples:

@@ -1,11 +1,6 @@
 """The other sets of reference genes that a reader might ask about."""
 
-from collections.abc import Callable
-from typing import Any
-
-import refmix
 from refmix.errors import InputError
-from refmix.model import ReferenceModel
 from refmix.selection import Selection
 
 MOST_ALTERNATIVES = 5
@@ -16,25 +11,16 @@ def rival_sets(selection: Selection) -> tuple[dict[str, tuple[str, ...]], dict[s
 
     The baselines choose as many genes as `selection` has, and at least two: geNorm's best two tie.
     """
+    from refmix.baselines import BASELINES  # normalising alone need not wait for them
+
     near = [genes for genes in selection.alternatives if set(genes) != set(selection.genes)]
     sets = {f"near-best {k}": tuple(genes) for k, genes in enumerate(near[:MOST_ALTERNATIVES], 1)}
     refusals = {}
     if (model := selection.model) is not None:
         size = min(max(selection.size, 2), len(model.genes))
-        for name, method in _baselines(model).items():
+        for name, method in BASELINES.items():
             try:
                 sets[name] = method(model).best_genes(size)
             except InputError as error:
                 refusals[name] = str(error)
     return sets, refusals
-
-
-def _baselines(model: ReferenceModel) -> dict[str, Callable[[ReferenceModel], Any]]:
-    return {
-        "Szabo": refmix.szabo,
-        "geNorm": refmix.genorm,
-        "NormFinder": refmix.normfinder,
-        "BestKeeper": refmix.bestkeeper,
-        "delta-Ct": refmix.delta_ct,
-        "RefFinder": refmix.reffinder,
-    }

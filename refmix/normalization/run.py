@@ -8,8 +8,8 @@ import pandas as pd
 from refmix.design.formula import Scope
 from refmix.errors import InputError, as_names, listing
 from refmix.normalization.contrasts import Versus
+from refmix.normalization.experiment import Experiment
 from refmix.normalization.result import Normalization
-from refmix.normalization.study import Study
 from refmix.selection import Selection
 
 
@@ -32,12 +32,12 @@ def normalize(
         if not isinstance(data, pd.DataFrame):
             raise InputError("data must be a pandas DataFrame; name genes with targets=[...].")
         options = {**options, "targets": targets}
-        study = Study.of_data(data, selection.genes, selection.model, scope, options)
+        experiment = Experiment.of_data(data, selection.genes, selection.model, scope, options)
     elif selection.model is None:
         raise InputError("This selection has no model, so pass the data to normalise.")
     elif options:
         raise InputError(f"{listing(options)} can be given only with new data.")
     else:
-        study = Study.of_model(selection.model)
-    names = study.table.targets if targets is None else tuple(dict.fromkeys(as_names(targets)))
-    return Normalization(selection, study, names, versus, level)
+        experiment = Experiment.of_model(selection.model)
+    names = experiment.table.targets if targets is None else tuple(dict.fromkeys(as_names(targets)))
+    return Normalization(selection, experiment, names, versus, level)

@@ -127,7 +127,7 @@ class Recommendation(Selection):
         ]
         return Summary(f"Recommended reference genes: {gene_set(self.genes)}", sections)
 
-    def plot(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
+    def plot_best_by_size(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
         """Draw the expected error of the best set of each size, with the pick marked."""
         table = self.by_size[self.by_size["size"] <= max(self.size + 3, 8)]
         ax = plots.axes(ax, (7.5, 1.5 + 0.42 * len(table)))

@@ -1,7 +1,7 @@
 """The comparison of methods, cut to what a report can run in seconds."""
 
-from math import comb
-
+from refmix.baselines import BASELINES
+from refmix.baselines.sets import count_sets
 from refmix.comparison import Comparison, compare
 from refmix.reporting.criteria import MOST_GENES, Settings
 from refmix.selection import Selection
@@ -10,12 +10,7 @@ _METHODS = {
     "Recommendation": "recommend",
     "Criterion A": "ucl",
     "Criterion C": "rank",
-    "Szabo": "szabo",
-    "geNorm": "genorm",
-    "NormFinder": "normfinder",
-    "BestKeeper": "bestkeeper",
-    "delta-Ct": "delta_ct",
-    "RefFinder": "reffinder",
+    **{label: method.__name__ for label, method in BASELINES.items()},
 }
 # Every method runs again in each fold, with and without each left-out gene.
 _FOLDS, _LEFT_OUT, _DRAWS, _MOST_SETS = 5, 3, 200, 50_000
@@ -27,7 +22,7 @@ def compare_methods(selection: Selection, settings: Settings) -> tuple[Compariso
     assert model is not None
     n_genes, methods = len(model.genes), _METHODS
     large = n_genes > MOST_GENES
-    if large or sum(comb(n_genes, k + 1) for k in range(selection.size)) > _MOST_SETS:
+    if large or count_sets(n_genes, selection.size) > _MOST_SETS:
         methods = {name: m for name, m in methods.items() if m not in ("ucl", "rank")}
         notes.append("For speed, criteria A and C stand in their own table only.")
     if large:
@@ -38,7 +33,7 @@ def compare_methods(selection: Selection, settings: Settings) -> tuple[Compariso
         model,
         methods,
         size=selection.size,
-        folds=None if large else _FOLDS,
+        n_folds=None if large else _FOLDS,
         n_left_out=_LEFT_OUT,
         n_draws=min(settings.n_draws, _DRAWS),
         rng=settings.rng,

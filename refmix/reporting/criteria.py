@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from refmix.criteria import check_max_sd
 from refmix.draws import CovarianceDraws
 from refmix.errors import InputError, check_count
 from refmix.results import ReferenceResults
@@ -44,8 +45,8 @@ class Settings:
     def __post_init__(self) -> None:
         check_count(self.n_draws, "The number of draws")
         check_count(self.rng, "The seed, which a report prints,", 0)
-        if self.max_sd is not None and not self.max_sd > 0:
-            raise InputError(f"max_sd must be above zero, not {self.max_sd!r}.")
+        if self.max_sd is not None:
+            check_max_sd(self.max_sd)
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def _plans(report: "Report") -> Iterator[tuple[str, Callable[[], Axes], str]]:
     if isinstance(chosen, Recommendation):
         yield (
             "error_by_size",
-            chosen.plot,
+            chosen.plot_best_by_size,
             "The error to expect from the best set of each size. At 1.10-fold, about two samples "
             "in three are normalised to within 10%.",
         )

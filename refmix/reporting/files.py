@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from refmix.errors import InputError
-from refmix.io.output import atomic_path, check_destination
+from refmix.io.output import atomic_path, check_destination, spreadsheet_text
 from refmix.summary import gene_set
 
 Where: TypeAlias = str | os.PathLike
 Writer: TypeAlias = Callable[[Path], object]
 
-_FORMULA_START = re.compile(r"\s*[=+@-]")
 _MOST_SHEET_ROWS = 2**20 - 1
 
 
@@ -71,7 +69,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
     def guard(cell: object) -> object:
         cell = _plain(cell)
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
+        return spreadsheet_text(cell) if isinstance(cell, str) else cell
 
     guarded = table.map(guard).rename(columns=guard)
     # Excel needs the byte-order mark to read UTF-8.

@@ -26,7 +26,7 @@ _PAPERS = {
     "3:research0034.",
     "Xie et al. 2012": "Xie F, Xiao P, Chen D, Xu L, Zhang B (2012). Plant Mol Biol 80:75-84.",
 }
-_BASELINES = {
+_CITED = {
     "Szabo": "Szabo's model (Szabo et al. 2004)",
     "geNorm": "geNorm (Vandesompele et al. 2002)",
     "NormFinder": "NormFinder (Andersen et al. 2004)",
@@ -126,9 +126,7 @@ def _choice(report: "Report") -> Iterator[str]:
     else:
         yield f"{genes} chosen by {chosen.method.replace('your own choice', 'the authors')}."
     table = report.comparison.table
-    others = [
-        _BASELINES[name] for name in table.dropna(subset="sd")["method"] if name in _BASELINES
-    ]
+    others = [_CITED[name] for name in table.dropna(subset="sd")["method"] if name in _CITED]
     criteria = f"the bootstrap criteria of Chervoneva et al. ({settings.n_draws:,} resamples)"
     yield f"The choice was compared with those of {in_words([criteria, *others])}."
 

@@ -17,6 +17,7 @@ from refmix.reporting import files
 from refmix.reporting.criteria import Criteria, Settings, paper_criteria
 from refmix.results import ReferenceResults
 from refmix.selection import Selection
+from refmix.summary import gene_set
 
 if TYPE_CHECKING:
     from refmix.comparison import Comparison
@@ -207,7 +208,7 @@ class Report:
         return files.write_all(writers, inputs)
 
     def __repr__(self) -> str:
-        return f"<Report on {' + '.join(self.selection.genes)}; save() writes it>"
+        return f"<Report on {gene_set(self.selection.genes)}; save() writes it>"
 
     def _repr_html_(self) -> str:
         style = "width:100%;height:44rem;border:0"

@@ -3,7 +3,7 @@
 from refmix.screening.example import simulated_cohorts
 from refmix.screening.panel import Panel
 from refmix.screening.plots import plot_qpcr
-from refmix.screening.ranking import Ranking
+from refmix.screening.ranking import DatasetRanking
 from refmix.screening.result import Screen
 from refmix.screening.run import screen
 from refmix.screening.sources import CLASSICAL_CONTROLS, Dataset, TwoColour
@@ -20,8 +20,8 @@ from refmix.screening.validation import Validation
 __all__ = [
     "CLASSICAL_CONTROLS",
     "Dataset",
+    "DatasetRanking",
     "Panel",
-    "Ranking",
     "Screen",
     "TwoColour",
     "Validation",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from refmix.errors import InputError
+from refmix.parallel import Seed, generator
 
 _BLOCK, _STABLE, _FOLLOWERS = 30, 30, 4
 
@@ -15,7 +16,7 @@ def simulated_cohorts(
     n_genes: int = 2000,
     n_samples: int = 60,
     *,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
 ) -> dict[str, pd.DataFrame]:
     """Simulate log2 expression matrices, genes by samples, in which the truth is known.
 
@@ -41,7 +42,7 @@ def simulated_cohorts(
     """
     if n_cohorts < 1 or n_genes < 100 or n_samples < 1:
         raise InputError("The simulation needs a cohort, a sample and 100 genes, at least.")
-    random = np.random.default_rng(rng)
+    random = generator(rng)
     ordinary = n_genes - _BLOCK - _STABLE - _FOLLOWERS - 1
     usual_sd = 0.35 + random.gamma(2, 0.2, ordinary)
     # Names, levels, own SD, and loadings on the block's factor and on the target's.

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from refmix.errors import InputError
+from refmix.screening.plots import plot_qpcr
+from refmix.summary import Section, Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +30,7 @@ class Choice:
 
 
 @dataclass(frozen=True, repr=False)
-class Panel:
+class Panel(Summarised):
     """Candidate reference genes to measure by qPCR.
 
     Attributes
@@ -78,23 +80,18 @@ class Panel:
             tuple(names[shown[len(members) :]]),
         )
 
-    def summary(self) -> str:
-        """Return the panel as text."""
+    def summary(self) -> Summary:
+        """Return the members, and the limit on their correlations."""
         targets = f" or with {', '.join(self.targets)}" if self.targets else ""
-        return (
-            f"Panel of {len(self.genes)} genes, correlated at most {self.max_correlation:.2f} "
-            f"with each other{targets}; {len(self.passed_over)} better-ranked genes passed over.\n"
-            + self.table.to_string(float_format="{:.2f}".format)
+        limit = (
+            f"They are correlated at most {self.max_correlation:.2f} with each other{targets}; "
+            f"{len(self.passed_over)} better-ranked genes were passed over."
         )
+        return Summary(f"Panel of {len(self.genes)} genes", [Section("", (limit,), self.table)])
 
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def plot_qpcr(self, cq: pd.DataFrame, *, ax: Any = None) -> "Axes":
+    def plot_qpcr(self, cq: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
         """Plot SD against mean Cq in a follow-up run, with the panel marked (Figure 4)."""
-        from refmix.screening.plots import plot_qpcr
-
-        return plot_qpcr(cq, highlight=self.genes, ax=ax)
+        return plot_qpcr(cq, self.genes, ax)
 
 
 def pooled_correlation(matrices: Iterable[pd.DataFrame], genes: Sequence[str]) -> np.ndarray:

@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from refmix.errors import InputError, listing
-from refmix.screening.ranking import Ranking
+from refmix.errors import InputError, as_names, listing
+from refmix.plots import axes
+from refmix.screening.ranking import DatasetRanking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CLOUD: dict[str, Any] = {"s": 3, "linewidths": 0, "rasterized": True}
 _MOST_LABELS = 30
+_SIZE = (6.4, 4.8)
 
 
-def plot_loess(ranking: Ranking, highlight: Sequence[str], corrected: bool, ax: Any) -> Axes:
+def loess(
+    ranking: DatasetRanking, highlight: Sequence[str], corrected: bool, ax: Axes | None
+) -> Axes:
     """Draw SD against mean, with the LOESS trend, before or after dividing by it."""
     ax, genes = _start(ranking, ax, corrected)
     column = "corrected_sd" if corrected else "sd"
@@ -28,7 +32,7 @@ def plot_loess(ranking: Ranking, highlight: Sequence[str], corrected: bool, ax: 
     return _finish(ax, ranking, column, highlight)
 
 
-def plot_scores(ranking: Ranking, highlight: Sequence[str], ax: Any) -> Axes:
+def scores(ranking: DatasetRanking, highlight: Sequence[str], ax: Axes | None) -> Axes:
     """Shade the genes by score, with curves of equal score one unit apart."""
     ax, genes = _start(ranking, ax, corrected=True)
     scored = np.isfinite(genes["score"])
@@ -47,8 +51,8 @@ def plot_scores(ranking: Ranking, highlight: Sequence[str], ax: Any) -> Axes:
     return _finish(ax, ranking, "corrected_sd", highlight)
 
 
-def plot_validation(
-    ranking: Ranking, leaders: Sequence[str], highlight: Sequence[str], ax: Any
+def validation(
+    ranking: DatasetRanking, leaders: Sequence[str], highlight: Sequence[str], ax: Axes | None
 ) -> Axes:
     """Circle, in a left-out data set, the `leaders` that the other data sets chose."""
     ax, genes = _start(ranking, ax, corrected=True)
@@ -66,7 +70,7 @@ def plot_validation(
     return _finish(ax, ranking, "corrected_sd", highlight)
 
 
-def plot_qpcr(cq: pd.DataFrame, highlight: Sequence[str] = (), *, ax: Any = None) -> Axes:
+def plot_qpcr(cq: pd.DataFrame, highlight: Sequence[str] = (), ax: Axes | None = None) -> Axes:
     """Plot each gene's SD against its mean Cq, as in the paper's Figure 4.
 
     Parameters
@@ -90,8 +94,8 @@ def plot_qpcr(cq: pd.DataFrame, highlight: Sequence[str] = (), *, ax: Any = None
         raise InputError("The table has no gene with Cq values in two samples or more.")
     genes = genes.assign(symbol=genes.index.map(str))
     genes.index = genes["symbol"].str.upper()
-    keys = [name.upper() for name in ([highlight] if isinstance(highlight, str) else highlight)]
-    ax = _axes(ax)
+    keys = [name.upper() for name in as_names(highlight)]
+    ax = axes(ax, _SIZE)
     others = genes[~genes.index.isin(keys)]
     ax.scatter(
         others["mean"], others["std"], facecolors="none", edgecolors="0.4", label="other genes"
@@ -100,25 +104,17 @@ def plot_qpcr(cq: pd.DataFrame, highlight: Sequence[str] = (), *, ax: Any = None
     return _mark(ax, genes, "std", keys)
 
 
-def _axes(ax: Any) -> Axes:
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(layout="constrained")[1]
-
-
-def _start(ranking: Ranking, ax: Any, corrected: bool) -> tuple[Axes, pd.DataFrame]:
+def _start(ranking: DatasetRanking, ax: Axes | None, corrected: bool) -> tuple[Axes, pd.DataFrame]:
     if "mean" not in ranking.table:
         raise InputError(f"{ranking.name} is a ranked list, with no means or SDs to plot.")
-    ax = _axes(ax)
+    ax = axes(ax, _SIZE)
     ax.set_title(ranking.name, parse_math=False)
     ax.set_xlabel("Mean log2 expression")
     ax.set_ylabel("SD / LOESS trend" if corrected else "SD of log2 expression")
     return ax, ranking.expressed.sort_values("mean")
 
 
-def _finish(ax: Axes, ranking: Ranking, column: str, highlight: Sequence[str]) -> Axes:
+def _finish(ax: Axes, ranking: DatasetRanking, column: str, highlight: Sequence[str]) -> Axes:
     ax.set_ylim(0, 1.05 * ranking.expressed[column].max())
     return _mark(ax, ranking.expressed, column, highlight)
 

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refmix.errors import InputError
-from refmix.io.expression import blame
+from refmix.errors import InputError, naming
 from refmix.screening import steps
 from refmix.screening.sources import Probes
 from refmix.screening.symbols import clean_symbols
 
 
 @dataclass(frozen=True)
-class Ranking:
+class DatasetRanking:
     """The genes of one data set.
 
     Attributes
@@ -47,7 +46,7 @@ class Ranking:
         if self.read_rows is None:
             return pd.DataFrame()
         found = [key for key in dict.fromkeys(keys) if key in self.table.index]
-        with blame(self.name):
+        with naming(self.name):
             rows = self.table.loc[found, "row"].to_numpy()
             return pd.DataFrame(self.read_rows(rows), columns=found)
 
@@ -59,7 +58,7 @@ def rank_dataset(
     alpha: float,
     beta: float | None,
     span: float | None,
-) -> Ranking:
+) -> DatasetRanking:
     """Apply the paper's steps to the rows of one data set."""
     symbols = clean_symbols(probes.labels, aliases)
     named = symbols.keys != ""
@@ -91,7 +90,7 @@ def rank_dataset(
     }
     if probes.rank is not None:
         table["rank"] = probes.rank[rows]
-        return Ranking(name, table.sort_values("rank", kind="stable"), counts, probes.notes)
+        return DatasetRanking(name, table.sort_values("rank", kind="stable"), counts, probes.notes)
 
     mean, sd, expressed = probes.mean[rows], probes.sd[rows], probes.expressed[rows]
     if not expressed.any() or not sd.any():
@@ -114,7 +113,7 @@ def rank_dataset(
         expressed=expressed,
         row=rows,
     ).sort_values("rank", kind="stable")
-    return Ranking(name, table, counts, probes.notes, alpha, beta, probes.read_rows)
+    return DatasetRanking(name, table, counts, probes.notes, alpha, beta, probes.read_rows)
 
 
 def required_datasets(min_datasets: int | None, available: int) -> int:
@@ -122,7 +121,7 @@ def required_datasets(min_datasets: int | None, available: int) -> int:
     return -(-available // 2) if min_datasets is None else min(min_datasets, available)
 
 
-def aggregate(rankings: Iterable[Ranking], min_datasets: int | None) -> pd.DataFrame:
+def aggregate(rankings: Iterable[DatasetRanking], min_datasets: int | None) -> pd.DataFrame:
     """Return the genes in order of rank product, indexed by upper-case symbol."""
     rankings = list(rankings)
     keys = pd.Index(pd.unique(np.concatenate([r.table.index.to_numpy() for r in rankings])))

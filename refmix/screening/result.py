@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from refmix.errors import InputError, RefmixWarning, listing
+from refmix.errors import InputError, RefmixWarning, as_names, check_count, listing
 from refmix.screening import plots
 from refmix.screening.panel import USUAL_LIMIT, Panel, choose, pooled_correlation
-from refmix.screening.ranking import Ranking, aggregate, required_datasets
+from refmix.screening.ranking import DatasetRanking, aggregate, required_datasets
 from refmix.screening.sources import CLASSICAL_CONTROLS
 from refmix.screening.symbols import gene_key
 from refmix.screening.validation import Validation, leave_one_out
+from refmix.summary import Section, Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,15 +26,8 @@ MAX_PANEL_POOL = 2000
 _SHOWN = ["rank", "rank_product", "n_datasets", "expression", "expression_percentile"]
 
 
-def check_count(name: str, value: Any, most: float = np.inf) -> None:
-    """Raise InputError unless `value` is a whole number from 1 to `most`."""
-    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        limit = f"from 1 to {most}" if np.isfinite(most) else "of 1 or more"
-        raise InputError(f"{name} must be a whole number {limit}, not {value!r}.")
-
-
-class Screen:
-    """Genes ranked as candidate references across data sets; made by :func:`screen`.
+class Screen(Summarised):
+    """Genes ranked as candidate references across data sets; made by `refmix.screen`.
 
     Attributes
     ----------
@@ -44,14 +37,17 @@ class Screen:
         each data set.
     datasets : DataFrame
         Per data set, its kind and size, and the number of rows set aside for each reason.
-    rankings : dict of Ranking
+    rankings : dict of DatasetRanking
         Per data set, each gene's mean, SD, score and rank.
     min_datasets : int
         The number of data sets that a gene in `table` is in, at least.
     """
 
     def __init__(
-        self, rankings: dict[str, Ranking], min_datasets: int | None, aliases: Mapping[str, str]
+        self,
+        rankings: dict[str, DatasetRanking],
+        min_datasets: int | None,
+        aliases: Mapping[str, str],
     ) -> None:
         self.rankings = rankings
         self.min_datasets = required_datasets(min_datasets, len(rankings))
@@ -66,24 +62,20 @@ class Screen:
         counts = {name: ranking.counts for name, ranking in rankings.items()}
         self.datasets = pd.DataFrame.from_dict(counts, orient="index").rename_axis("dataset")
 
-    def summary(self, top: int = 20) -> str:
-        """Return the data sets, what was set aside in each, and the `top` genes, as text."""
-        check_count("top", top)
+    def summary(self, top: int = 10) -> Summary:
+        """Return the data sets, what was set aside in each, and the `top` genes."""
+        best = self.table[_SHOWN].head(check_count(top, "top"))
         notes = [f"{name}: {listing(r.notes, 4)}" for name, r in self.rankings.items() if r.notes]
-        return "\n".join(
-            [
-                self.datasets.to_string(index_names=False),
-                *notes,
-                "",
-                f"{len(self.table):,} genes are in at least {self.min_datasets} of "
-                f"{len(self.rankings)} data sets; {len(self._spelling) - len(self.table):,} "
-                "in fewer are not listed.",
-                self.table[_SHOWN].head(top).to_string(float_format="{:.1f}".format, na_rep="-"),
-            ]
+        listed = (
+            f"{len(self.table):,} genes are in at least {self.min_datasets} of "
+            f"{len(self.rankings)} data sets; {len(self._spelling) - len(self.table):,} "
+            "in fewer are not listed."
         )
-
-    def __repr__(self) -> str:
-        return self.summary(10)
+        sections = [
+            Section("Data sets", tuple(notes), self.datasets.rename_axis(None)),
+            Section("Best genes", (listed,), best),
+        ]
+        return Summary("Genome-wide screen", sections)
 
     def expression(self, genes: str | Iterable[str], dataset: str | None = None) -> pd.DataFrame:
         """Return the log2 values of `genes` in one data set as screened, samples by genes."""
@@ -123,8 +115,8 @@ class Screen:
         top : int
             How many of the best genes to consider, at most 2,000.
         """
-        check_count("top", top, MAX_PANEL_POOL)
-        check_count("size", size, top)
+        check_count(top, "top", most=MAX_PANEL_POOL)
+        check_count(size, "size", most=top)
         if max_correlation is not None and not 0 <= max_correlation <= 1:
             raise InputError(f"max_correlation must be from 0 to 1, not {max_correlation}.")
         if not any(ranking.read_rows for ranking in self.rankings.values()):
@@ -171,8 +163,8 @@ class Screen:
         controls : sequence of str
             A further set to compare.
         """
-        check_count("top", top)
-        check_count("size", size, PANEL_POOL)
+        check_count(top, "top")
+        check_count(size, "size", most=PANEL_POOL)
         keys = self._keys(controls, strict=controls is not CLASSICAL_CONTROLS)
         return leave_one_out(self.rankings, self._asked_datasets, top, size, PANEL_POOL, keys)
 
@@ -180,43 +172,45 @@ class Screen:
         self,
         dataset: str | None = None,
         highlight: str | Iterable[str] = (),
+        ax: Axes | None = None,
         *,
         corrected: bool = False,
-        ax: Any = None,
     ) -> Axes:
         """Plot SD against mean with the LOESS trend, before or after correction (Figure 1)."""
-        return plots.plot_loess(self._ranking(dataset), self._keys(highlight), corrected, ax)
+        return plots.loess(self._ranking(dataset), self._keys(highlight), corrected, ax)
 
     def plot_scores(
-        self, dataset: str | None = None, highlight: str | Iterable[str] = (), *, ax: Any = None
+        self,
+        dataset: str | None = None,
+        highlight: str | Iterable[str] = (),
+        ax: Axes | None = None,
     ) -> Axes:
         """Plot corrected SD against mean, shaded by score, with equal-score curves (Figure 2)."""
-        return plots.plot_scores(self._ranking(dataset), self._keys(highlight), ax)
+        return plots.scores(self._ranking(dataset), self._keys(highlight), ax)
 
     def plot_validation(
         self,
         dataset: str | None = None,
         highlight: str | Iterable[str] = CLASSICAL_CONTROLS,
+        ax: Axes | None = None,
         *,
         top: int = 100,
         also_without: str | Iterable[str] = (),
-        ax: Any = None,
     ) -> Axes:
         """Plot in `dataset` the `top` genes of the other data sets (Figure 3).
 
         `also_without` names further data sets to leave out; the paper left out two.
         """
-        check_count("top", top)
-        more = [also_without] if isinstance(also_without, str) else also_without
-        left_out = [self._ranking(name).name for name in (dataset, *more)]
+        check_count(top, "top")
+        left_out = [self._ranking(name).name for name in (dataset, *as_names(also_without))]
         rest = [ranking for name, ranking in self.rankings.items() if name not in left_out]
         if not rest:
             raise InputError("No data set is left to choose genes from.")
         leaders = list(aggregate(rest, self._asked_datasets).index[:top])
         keys = self._keys(highlight, strict=highlight is not CLASSICAL_CONTROLS)
-        return plots.plot_validation(self._ranking(dataset), leaders, keys, ax)
+        return plots.validation(self._ranking(dataset), leaders, keys, ax)
 
-    def _ranking(self, name: str | None) -> Ranking:
+    def _ranking(self, name: str | None) -> DatasetRanking:
         """Return the data set of that name; by default the first that is not a ranked list."""
         if name is None:
             return max(self.rankings.values(), key=lambda ranking: "mean" in ranking.table)
@@ -225,8 +219,7 @@ class Screen:
         return self.rankings[str(name)]
 
     def _keys(self, genes: str | Iterable[str], strict: bool = True) -> list[str]:
-        names = [genes] if isinstance(genes, str) else genes
-        keys = list(dict.fromkeys(gene_key(name, self._aliases) for name in names))
+        keys = list(dict.fromkeys(gene_key(name, self._aliases) for name in as_names(genes)))
         unknown = [key for key in keys if key not in self._spelling.index]
         if strict and unknown:
             raise InputError(f"No data set has {listing(unknown)}.")

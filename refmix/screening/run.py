@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from refmix.errors import InputError, listing
-from refmix.io.expression import blame, read_name_table
-from refmix.screening.ranking import Ranking, rank_dataset
-from refmix.screening.result import Screen, check_count
+from refmix.errors import InputError, check_count, listing, naming
+from refmix.io.expression import read_name_table
+from refmix.parallel import with_progress
+from refmix.screening.ranking import DatasetRanking, rank_dataset
+from refmix.screening.result import Screen
 from refmix.screening.sources import Dataset, TwoColour, summarise_source
 
 _ENDINGS = re.compile(r"(_series_matrix)?(\.(csv|tsv|txt|tab|gct|parquet|pq))?(\.gz)?$", re.I)
@@ -24,7 +25,7 @@ def screen(
     min_datasets: int | None = None,
     annotation: Any = None,
     aliases: Any = None,
-    progress: bool = False,
+    progress: bool = True,
 ) -> Screen:
     """Rank genes as candidate references in genome-wide data, after Popovici et al. (2009).
 
@@ -34,7 +35,7 @@ def screen(
         Names and their data; or a list of files, or one data set. Each is a matrix (a DataFrame
         of genes or probes by samples, an AnnData object or a file) of log2 values, linear values
         or counts; a table with the columns `mean` and `sd`; a ranked list of symbols, best first;
-        a :class:`TwoColour`; or a :class:`Dataset`, which adds settings to any of these.
+        a `TwoColour`; or a `Dataset`, which adds settings to any of these.
     alpha : float
         The weight of high expression against low SD.
     beta : float or mapping, optional
@@ -47,18 +48,16 @@ def screen(
     annotation, aliases : mapping, Series, DataFrame or path, optional
         The symbol of each probe, and the current symbol for each old one.
     progress : bool
-        Whether to show a progress bar.
+        Show a bar on runs of over two seconds.
 
     Returns
     -------
     Screen
         Its `table` has the genes, best first.
     """
-    from tqdm.auto import tqdm
-
     sources = name_sources(datasets)
     if min_datasets is not None:
-        check_count("min_datasets", min_datasets, len(sources))
+        check_count(min_datasets, "min_datasets", most=len(sources))
     if isinstance(beta, Mapping):
         betas: dict[str, float | None] = {str(name): level for name, level in beta.items()}
     else:
@@ -68,8 +67,8 @@ def screen(
     symbols = read_name_table(annotation)
     current = {old.upper(): new for old, new in read_name_table(aliases).items()}
     rankings = {}
-    for name, source in tqdm(sources.items(), unit="data set", disable=not progress, leave=False):
-        with blame(name):
+    for name, source in with_progress(sources.items(), len(sources), "Screening", progress):
+        with naming(name):
             probes = summarise_source(source, symbols)
             rankings[name] = rank_dataset(name, probes, current, alpha, betas.get(name), span)
     _check_overlap(rankings)
@@ -108,7 +107,7 @@ def _path_of(source: Any) -> Path | None:
     return Path(source) if isinstance(source, str | os.PathLike) else None
 
 
-def _check_overlap(rankings: dict[str, Ranking]) -> None:
+def _check_overlap(rankings: dict[str, DatasetRanking]) -> None:
     """Stop if a data set names its genes in a way that the others do not."""
     for name, ranking in rankings.items():
         genes = ranking.table.index

@@ -65,7 +65,7 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ScaledMatrix:
     """The moments of a matrix in log2, how it got there, and which probes are expressed."""
 
     moments: Moments
@@ -143,7 +143,7 @@ def looks_linear(mean: np.ndarray, sd: np.ndarray, high: float) -> bool:
 
 def summarise(
     values: Any, samples: list[Any], kind: str | None = None, center: bool | None = None
-) -> Summary:
+) -> ScaledMatrix:
     """Bring `values` to log2 and return each probe's moments.
 
     `kind` and `center` are found from the values unless given.
@@ -162,11 +162,11 @@ def summarise(
         result = raw if as_given else _transformed_moments(values, transform)
         unscaled = np.nanstd(result.sample_mean) > np.median(_finite(result)[1]) / 4
         if not (center is None and genome_wide and unscaled):
-            return Summary(result, transform, expressed)
+            return ScaledMatrix(result, transform, expressed)
     return _centred(values, transform, expressed)
 
 
-def _centred(values: Any, transform: Transform, expressed: np.ndarray) -> Summary:
+def _centred(values: Any, transform: Transform, expressed: np.ndarray) -> ScaledMatrix:
     """Summarise with each sample's median over the `expressed` probes moved to the middle one."""
     medians = np.empty(values.shape[0])
 
@@ -178,7 +178,7 @@ def _centred(values: Any, transform: Transform, expressed: np.ndarray) -> Summar
 
     result = moments(starmap(centre, blocks(values)))
     middle = np.nanmedian(medians)
-    return Summary(
+    return ScaledMatrix(
         replace(result, mean=result.mean + middle),
         replace(transform, offset=medians - middle),
         expressed,

@@ -19,6 +19,7 @@ from refmix.screening import scaling
 
 MIN_SAMPLES = 3
 CLASSICAL_CONTROLS = ("ACTB", "GAPDH", "TFRC", "GUSB", "RPLP0")
+"""The customary reference genes that a screen is compared with."""
 _SAMPLE_NAME = re.compile(r"(GSM|[SED]RR)\d+.*|TCGA-.*|GTEX-.*|sample[ _-]?\d+", re.IGNORECASE)
 # HTSeq and STAR put their tallies of unassigned reads among the genes.
 _TALLY = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
@@ -213,7 +214,7 @@ def _two_colour(table: Expression, arrays: TwoColour, annotation: Mapping[str, s
                 "The ratios and intensities need the same rows, or shared unique probe names."
             )
         level = pd.Series(level, known).reindex(table.probes).to_numpy()
-    summary = scaling.Summary(ratios, scaling.Transform("log2"), np.full(len(level), True))
+    summary = scaling.ScaledMatrix(ratios, scaling.Transform("log2"), np.full(len(level), True))
     probes = _from_matrix(arrays.ratios, table, _labels(table, annotation), summary, level, to_log2)
     return replace(probes, kind="two-colour")
 
@@ -222,7 +223,7 @@ def _from_matrix(
     source: Any,
     table: Expression,
     labels: np.ndarray,
-    summary: scaling.Summary,
+    summary: scaling.ScaledMatrix,
     mean: np.ndarray,
     to_log2: float,
 ) -> Probes:

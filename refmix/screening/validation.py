@@ -8,11 +8,12 @@ import pandas as pd
 
 from refmix.errors import InputError
 from refmix.screening.panel import choose, pooled_correlation
-from refmix.screening.ranking import Ranking, aggregate
+from refmix.screening.ranking import DatasetRanking, aggregate
+from refmix.summary import Section, Summarised, Summary
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
+class Validation(Summarised):
     """The result of leaving each data set out in turn.
 
     Attributes
@@ -31,25 +32,22 @@ class Validation:
     top: int
     size: int
 
-    def summary(self) -> str:
-        """Return the table as text, with how often the panel did better than the top genes."""
+    def summary(self) -> Summary:
+        """Return the table, with how often the panel did better than the top genes."""
         compared = self.table.dropna(subset=["var_panel", "var_top"])
         wins = (compared["var_panel"] < compared["var_top"]).sum()
-        text = f"The top {self.top} genes of the rest, in each left-out data set\n"
-        text += self.table.to_string(float_format="{:.4g}".format, na_rep="-")
-        if len(compared):
-            text += (
-                f"\nThe panel's mean varies less than that of the top {self.size} genes in "
-                f"{wins} of {len(compared)} data sets."
-            )
-        return text
-
-    def __repr__(self) -> str:
-        return self.summary()
+        verdict = (
+            f"The panel's mean varies less than that of the top {self.size} genes in "
+            f"{wins} of {len(compared)} data sets."
+        )
+        return Summary(
+            f"The top {self.top} genes of the rest, in each left-out data set",
+            [Section("", (verdict,) if len(compared) else (), self.table)],
+        )
 
 
 def leave_one_out(
-    rankings: Mapping[str, Ranking],
+    rankings: Mapping[str, DatasetRanking],
     min_datasets: int | None,
     top: int,
     size: int,

@@ -12,13 +12,13 @@ from refmix.simulation.pilot import from_pilot
 from refmix.simulation.planner import Plan, plan
 from refmix.simulation.result import Study
 from refmix.simulation.run import paper_study, study
-from refmix.simulation.scenario import Dataset, Scenario
+from refmix.simulation.scenario import Scenario, SimulatedData
 from refmix.simulation.truth import Truth
 
 __all__ = [
-    "Dataset",
     "Plan",
     "Scenario",
+    "SimulatedData",
     "Study",
     "Truth",
     "from_pilot",

@@ -9,11 +9,11 @@ from refmix.baselines.grouped import leading_sds
 from refmix.baselines.szabo_models import complete_sds
 from refmix.comparison.methods import Chooser, Settings, search_space
 from refmix.ranking import Ranking
-from refmix.simulation.scenario import Dataset
+from refmix.simulation.scenario import SimulatedData
 from refmix.subsets.search import Search
 
 
-def chooser_for(dataset: Dataset, settings: Settings, seed: int) -> Chooser:
+def chooser_for(dataset: SimulatedData, settings: Settings, seed: int) -> Chooser:
     """Return the quickest chooser that gives the model's own answers."""
     plain = dataset.groups is None and dataset.subjects is None and len(dataset.wells) == 1
     if plain and len(dataset.genes) >= 3 and not np.isnan(dataset.wells).any():
@@ -24,7 +24,7 @@ def chooser_for(dataset: Dataset, settings: Settings, seed: int) -> Chooser:
 class PlainChooser(Chooser):
     """A `Chooser` for one complete group of independent samples."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, seed: int) -> None:
+    def __init__(self, dataset: SimulatedData, settings: Settings, seed: int) -> None:
         super().__init__(dataset, settings, seed)
         self._values = dataset.wells[0]
 

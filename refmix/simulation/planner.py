@@ -3,24 +3,28 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from refmix import plots
 from refmix.comparison.methods import Method
 from refmix.errors import InputError, check_count, check_level
 from refmix.model import ReferenceModel
 from refmix.parallel import Seed, generator
+from refmix.simulation import plots
 from refmix.simulation.pilot import from_pilot
 from refmix.simulation.result import Study
 from refmix.simulation.run import study
 from refmix.simulation.scenario import Scenario
-from refmix.summary import Section, Summary
+from refmix.summary import Section, Summarised, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Summarised):
     """The result of `plan`.
 
     Attributes
@@ -103,23 +107,9 @@ class Plan:
         ]
         return Summary("Plan for the next experiment", sections)
 
-    def plot_chance(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
+    def plot_chance(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the chance of a good choice against the number of samples."""
-        ax, table = plots.axes(ax), self.table
-        sizes = table["n_samples"]
-        ax.errorbar(sizes, 100 * table["chance"], 100 * table["chance_se"], fmt="o-", c=plots.BLUE)
-        ax.axhline(100 * self.level, color=plots.ORANGE, ls="--")
-        ax.set(xscale="log", xlabel="Samples", ylim=(0, 102), title="Simulated from the pilot")
-        ax.set_ylabel(f"Chance (%) of a set within {100 * self.tolerance:g}% of the best")
-        ax.set_xticks(sizes, sizes.astype(str))
-        ax.minorticks_off()
-        return ax
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return plots.chance(self.table, self.level, self.tolerance, ax)
 
 
 def plan(

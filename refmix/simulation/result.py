@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from refmix import plots
-from refmix.comparison.result import lines_by_method
 from refmix.errors import InputError, suggestion
-from refmix.summary import Section, Summary
+from refmix.simulation import plots
+from refmix.summary import Section, Summarised, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CELL = ["scenario", "n_samples"]
 _SCORES = {
@@ -21,7 +24,7 @@ _SCORES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Summarised):
     """The result of `study`.
 
     Attributes
@@ -112,8 +115,8 @@ class Study:
         return Summary("Simulation study", sections)
 
     def plot_scores(
-        self, ax: "plots.Axes | None" = None, *, score: str = "regret", scenario: str | None = None
-    ) -> "plots.Axes":
+        self, ax: "Axes | None" = None, *, score: str = "regret", scenario: str | None = None
+    ) -> "Axes":
         """Draw a `score` with its standard errors: by scenario or, for one, by sample size."""
         known = [name for name in _SCORES if self.table[name].notna().any()]
         if score not in known:
@@ -126,19 +129,8 @@ class Study:
         table = table.assign(value=100 * table[score], error=100 * table[f"{score}_se"])
         label = f"{score.replace('_', ' ').capitalize()} (%), with standard errors"
         if table["scenario"].nunique() > 1 or table["n_samples"].nunique() == 1:
-            return _by_cell(table, label, ax)
-        ax = lines_by_method(
-            table.sort_values("n_samples", kind="stable"), "n_samples", "value", ax, "error"
-        )
-        title = plots.as_text(f"Simulated: {table['scenario'].iloc[0]}")
-        ax.set(xlabel="Samples", ylabel=label, title=title)
-        return ax
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+            return plots.by_cell(table, label, ax)
+        return plots.by_sample_size(table, label, ax)
 
     def _readable(self, table: pd.DataFrame) -> pd.DataFrame:
         labels = [*_CELL, "method", *(["mean_size"] if self.size is None else [])]
@@ -148,23 +140,3 @@ class Study:
                 pairs = zip(100 * table[score], 100 * table[f"{score}_se"], strict=True)
                 shown[score] = ["" if np.isnan(x) else f"{x:.1f} ({se:.1f})" for x, se in pairs]
         return shown
-
-
-def _by_cell(table: pd.DataFrame, label: str, ax: "plots.Axes | None") -> "plots.Axes":
-    rows, cells = pd.factorize(table["scenario"] + ", N = " + table["n_samples"].astype(str))
-    methods = table["method"].unique()
-    ax = plots.axes(ax, (8, 1.6 + len(cells) * (0.15 + 0.06 * len(methods))))
-    points = []
-    for place, method in enumerate(methods):
-        mine = (table["method"] == method).to_numpy()
-        heights = rows[mine] + 0.7 * ((place + 0.5) / len(methods) - 0.5)
-        points.append(
-            ax.errorbar(table["value"][mine], heights, xerr=table["error"][mine], fmt="o", ms=4)
-        )
-    for row in range(0, len(cells), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", zorder=0)
-    names = [plots.as_text(method, 24) for method in methods]
-    ax.legend(points, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_yticks(range(len(cells)), map(plots.as_text, cells), fontsize=9)
-    ax.set(xlabel=label, ylim=(len(cells) - 0.5, -0.5), title="Simulated data")
-    return ax

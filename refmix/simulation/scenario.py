@@ -133,7 +133,7 @@ class Scenario:
             )
         return count
 
-    def simulate(self, n_samples: int | None = None, rng: Seed = None) -> "Dataset":
+    def simulate(self, n_samples: int | None = None, rng: Seed = None) -> "SimulatedData":
         """Return one data set of `n_samples`, with its truth."""
         n, random = self.check_samples(n_samples), generator(rng)
         truth = self._constant_truth or self.truth(random)
@@ -155,7 +155,7 @@ class Scenario:
         if self.missing:
             chance = random.random((n, n_genes))
             wells[:, (chance < self.missing) & (chance < chance.max(axis=1)[:, None])] = np.nan
-        return Dataset(
+        return SimulatedData(
             wells,
             truth,
             groups if n_groups > 1 else None,
@@ -209,7 +209,7 @@ def _numbers(values: ArrayLike, name: str) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class SimulatedData:
     """One simulated experiment.
 
     Attributes
@@ -261,4 +261,4 @@ class Dataset:
         )
 
     def __repr__(self) -> str:
-        return f"<Dataset: {self.wells.shape[1]} simulated samples of {len(self.genes)} genes>"
+        return f"<SimulatedData: {self.wells.shape[1]} samples of {len(self.genes)} genes>"

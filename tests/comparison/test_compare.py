@@ -19,7 +19,7 @@ def breast():
 
 
 def test_table_4(breast):
-    table = rm.compare(breast, max_size=4, folds=None, rng=1).table
+    table = rm.compare(breast, max_size=4, n_folds=None, rng=1).table
     variance = table.pivot(index="method", columns="size", values="variance").round(3)
     assert list(variance.loc["szabo"]) == [0.517, 0.531, 0.464]
     assert list(variance.loc["genorm"]) == [0.629, 0.531, 0.464]
@@ -30,7 +30,7 @@ def test_table_4(breast):
 
 
 def test_scores_are_those_of_a_plain_loop(breast):
-    found = rm.compare(breast, "genorm", size=2, folds=4, rng=1)
+    found = rm.compare(breast, "genorm", size=2, n_folds=4, rng=1)
     values, squares = breast.expression(), {}
     for left_out in None, *breast.genes:
         genes = [gene for gene in breast.genes if gene != left_out]
@@ -143,7 +143,7 @@ def test_tables_and_figures(breast):
         ({"methods": ["ucl", "UCL"]}, "Two methods"),
         ({"size": 7}, "from 1 to the 6"),
         ({"size": 2, "max_size": 3}, "not both"),
-        ({"folds": 1}, "folds must be"),
+        ({"n_folds": 1}, "n_folds must be"),
         ({"n_jobs": 0}, "n_jobs must be"),
     ],
 )

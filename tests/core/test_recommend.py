@@ -82,7 +82,7 @@ def test_summary_plots_and_pickle():
     for part in ("Expected error", "shift between groups", "One more gene", "set aside: G4"):
         assert part in text
     assert f"{best.fold_error:.2f}-fold" in text
-    points = best.plot().collections[1].get_offsets()[:, 0]
+    points = best.plot_best_by_size().collections[1].get_offsets()[:, 0]
     np.testing.assert_allclose(points, 2 ** best.by_size["error_sd"])
     assert [label.get_text() for label in best.plot_genes().get_yticklabels()] == list(
         best.gene_table.index

@@ -88,7 +88,7 @@ def test_validation_equals_screening_without_the_data_set(cohorts, result):
             row["median_rank"]
             == screen(cohort).table["rank"].reindex(rest.table.index[:40]).median()
         )
-    assert "in 4 of 4" in validation.summary()
+    assert "in 4 of 4" in str(validation.summary())
 
 
 def test_a_changed_file_is_noticed(cohorts, tmp_path):

@@ -26,8 +26,8 @@ def test_prints_and_writes_the_ranking(files, tmp_path, capsys):
     output = tmp_path / "genes.csv"
     run(*files, "--top", 5, "--panel", 4, "--targets", "TARGET", "--validate", "-o", output)
     expected, printed = screen(files), capsys.readouterr().out
-    assert expected.summary(5) in printed
-    assert expected.validate(size=4).summary() in printed
+    assert str(expected.summary(5)) in printed
+    assert str(expected.validate(size=4).summary()) in printed
     written = pd.read_csv(output, index_col="gene")
     assert "'=1+1" in written.index
     written = written.rename({"'=1+1": "=1+1"})
@@ -41,7 +41,7 @@ def test_two_colour_files(files, tmp_path, capsys):
     logs = pd.read_csv(files[0], index_col=0)
     (logs - logs.to_numpy().mean(axis=1, keepdims=True)).to_csv(tmp_path / "m.csv")
     run(tmp_path / "m.csv", "--intensities", tmp_path / "m.csv", files[0])
-    assert capsys.readouterr().out.split("\n\n")[1].strip() in screen(files[0]).summary(50)
+    assert capsys.readouterr().out.split("\n\n")[-1].strip() in str(screen(files[0]).summary(50))
 
 
 def test_never_overwrites_or_repeats_an_input(files):

@@ -1,22 +1,23 @@
 """The customary plots of the established methods."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
-from refmix import plots
-from refmix.plots import BLUE, GREY, ORANGE, as_text, axes
+from refmix.plots import BLUE, GREY, ORANGE, as_text, axes, dodge, label_rows, side_legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def _one_row_per_gene(genes: pd.Index, ax: "plots.Axes | None") -> "plots.Axes":
+def _one_row_per_gene(genes: pd.Index, ax: "Axes | None") -> "Axes":
     ax = axes(ax, (6.4, 1.5 + 0.25 * len(genes)))
-    ax.set_yticks(range(len(genes)), [as_text(gene) for gene in genes], fontsize=9)
-    ax.set_ylim(len(genes) - 0.4, -0.6)
+    label_rows(ax, genes)
     return ax
 
 
-def stability(
-    values: pd.Series, method: str, measure: str, ax: "plots.Axes | None"
-) -> "plots.Axes":
+def stability(values: pd.Series, method: str, measure: str, ax: "Axes | None") -> "Axes":
     """Draw one bar per gene, best first."""
     ax = _one_row_per_gene(values.index, ax)
     ax.barh(range(len(values)), values, color=BLUE)
@@ -24,9 +25,7 @@ def stability(
     return ax
 
 
-def rank_intervals(
-    table: pd.DataFrame, method: str, level: float, ax: "plots.Axes | None"
-) -> "plots.Axes":
+def rank_intervals(table: pd.DataFrame, method: str, level: float, ax: "Axes | None") -> "Axes":
     """Draw each gene's rank and its interval."""
     ax, rows = _one_row_per_gene(table.index, ax), range(len(table))
     ax.hlines(rows, table["lower"], table["upper"], BLUE, lw=4, alpha=0.35)
@@ -36,7 +35,7 @@ def rank_intervals(
     return ax
 
 
-def elimination(values: pd.Series, ax: "plots.Axes | None") -> "plots.Axes":
+def elimination(values: pd.Series, ax: "Axes | None") -> "Axes":
     """Draw geNorm's mean M as genes are dropped; `values` has the best gene first."""
     labels = [*values.index[:1:-1], " / ".join(values.index[:2])]
     ax = axes(ax, (max(6.4, 0.24 * len(labels)), 4.2))
@@ -52,7 +51,7 @@ def elimination(values: pd.Series, ax: "plots.Axes | None") -> "plots.Axes":
     return ax
 
 
-def pairwise_variation(values: pd.Series, cutoff: float, ax: "plots.Axes | None") -> "plots.Axes":
+def pairwise_variation(values: pd.Series, cutoff: float, ax: "Axes | None") -> "Axes":
     """Draw V(n/n+1) against the customary `cutoff`."""
     ax = axes(ax)
     ax.bar(range(len(values)), values, color=BLUE)
@@ -64,7 +63,7 @@ def pairwise_variation(values: pd.Series, cutoff: float, ax: "plots.Axes | None"
     return ax
 
 
-def set_scores(table: pd.DataFrame, method: str, ax: "plots.Axes | None") -> "plots.Axes":
+def set_scores(table: pd.DataFrame, method: str, ax: "Axes | None") -> "Axes":
     """Draw the stability of the best set of each size."""
     ax = axes(ax)
     ax.plot(table["size"], table["stability"], "o-", color=BLUE)
@@ -74,8 +73,8 @@ def set_scores(table: pd.DataFrame, method: str, ax: "plots.Axes | None") -> "pl
 
 
 def group_biases(
-    bias: pd.DataFrame, sd: pd.DataFrame, method: str, unit: str, ax: "plots.Axes | None"
-) -> "plots.Axes":
+    bias: pd.DataFrame, sd: pd.DataFrame, method: str, unit: str, ax: "Axes | None"
+) -> "Axes":
     """Draw each gene's bias in each group, with its SD there; both are genes x groups."""
     from matplotlib import colormaps
 
@@ -85,7 +84,7 @@ def group_biases(
     bars = [
         ax.errorbar(
             bias[group],
-            np.arange(len(bias)) + 0.7 * ((place + 0.5) / n_groups - 0.5),
+            np.arange(len(bias)) + dodge(place, n_groups),
             xerr=sd[group],
             fmt="o",
             ms=3,
@@ -94,13 +93,12 @@ def group_biases(
         )
         for place, group in enumerate(bias)
     ]
-    names = [as_text(group, 24) for group in bias]
-    ax.legend(bars, names, frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+    side_legend(ax, bars, bias, fontsize=8)
     ax.set(title=method, xlabel=f"Bias in the group, in {unit} units (bar: SD within it)")
     return ax
 
 
-def cq_boxes(cq: pd.DataFrame, label: str, ax: "plots.Axes | None") -> "plots.Axes":
+def cq_boxes(cq: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
     """Draw each gene's quartiles and range."""
     ax, rows = _one_row_per_gene(cq.columns, ax), range(cq.shape[1])
     least, lower, middle, upper, most = cq.quantile([0, 0.25, 0.5, 0.75, 1]).to_numpy()

@@ -20,7 +20,7 @@ MAX_NONDETECT = 0.25
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     """A table with its mean model, one row per sample."""
 
     table: Table
@@ -29,7 +29,7 @@ class Study:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of_model(cls, model: ReferenceModel) -> "Study":
+    def of_model(cls, model: ReferenceModel) -> "Experiment":
         """Take the samples that the genes were chosen on."""
         return cls(model.table, model.mean.per_sample(model.table), model.subject)
 
@@ -41,7 +41,7 @@ class Study:
         model: ReferenceModel | None,
         scope: Scope,
         options: Mapping[str, Any],
-    ) -> "Study":
+    ) -> "Experiment":
         """Read new `data`, with the settings of `model` unless `options` gives others."""
         given = {name: value for name, value in options.items() if value is not None}
         formula = given.pop("formula", None)
