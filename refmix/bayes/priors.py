@@ -11,7 +11,7 @@ import pandas as pd
 from refmix.errors import InputError, listing, suggestion
 from refmix.estimate.moments import loading_and_independent
 from refmix.estimate.problem import Problem
-from refmix.estimate.reml import Start
+from refmix.estimate.starts import Start
 
 PerGene: TypeAlias = float | Mapping[str, float] | pd.Series | None
 

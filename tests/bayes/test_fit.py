@@ -12,6 +12,7 @@ from scipy import stats
 
 import refmix as rm
 from refmix.bayes import Priors, convergence
+from refmix.bayes.posterior import Posterior
 
 SHORT = {"draws": 50, "tune": 100, "chains": 2}
 short_run = pytest.mark.filterwarnings("ignore::refmix.RefmixWarning")
@@ -169,9 +170,13 @@ def test_a_bad_run_says_so_everywhere(breast):
         assert "DID NOT CONVERGE" in str(result.summary())
 
 
-def test_divergences_are_counted(breast):
+def test_divergences_are_counted(breast, monkeypatch):
+    def with_a_cliff(self):
+        return lambda point: (-point @ point / 2 - 1e6 * (abs(point[-2]) > 1), -point)
+
+    monkeypatch.setattr(Posterior, "log_density", with_a_cliff)
     with pytest.warns(rm.RefmixWarning, match="diverged.*target_accept"):
-        post = breast.fit_bayes(target_accept=0.05, draws=200, rng=1)
+        post = breast.fit_bayes(rng=1, target_accept=0.6, **SHORT)
     assert post.convergence.divergences == post.idata["sample_stats"]["diverging"].sum() > 0
 
 

@@ -50,7 +50,10 @@ def test_an_extended_model_keeps_the_posterior_and_gains_a_variable(simulate):
     ours = model.fit_bayes(priors=priors, rng=1)
     assert (abs(theirs.table["mean"] - ours.table["mean"]) < 0.12 * ours.table["std"]).all()
     np.testing.assert_allclose(theirs.table["std"], ours.table["std"], rtol=0.15)
-    np.testing.assert_allclose(theirs.params, ours.params, atol=0.04)
+    for post in (theirs, ours):  # here the exact posterior mean is least squares
+        ess = post.convergence.table.filter(like="coef[", axis=0)["ess"].to_numpy()
+        error = post.coefficient_table()["std"] / np.sqrt(ess)
+        assert (abs(post.params - model.fit().params) < 4 * error).all()
     posterior = pickle.loads(pickle.dumps(theirs)).idata["posterior"]
     pair = (np.asarray(p["corr"])[..., 0, 2].ravel() for p in (posterior, ours.idata["posterior"]))
     assert stats.ks_2samp(*pair).statistic < 0.05
