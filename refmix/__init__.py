@@ -22,6 +22,7 @@ _LAZY = {
     "refmix.efficiency": ("standard_curves",),
     "refmix.io.expression": ("read_expression",),
     "refmix.io.qpcr": ("read_qpcr",),
+    "refmix.io.side_tables": ("read_efficiencies",),
     "refmix.quality": ("quality_table",),
     "refmix.reporting": ("report",),
     "refmix.screening": ("screen",),

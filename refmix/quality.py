@@ -10,7 +10,7 @@ import pandas as pd
 from refmix.errors import InputError, listing
 from refmix.scales import SCALES, to_natural_log
 
-_WELL_COLUMNS = {"sample", "gene", "status", "well", "plate", "control", "standard_quantity"}
+WELL_COLUMNS = {"sample", "gene", "status", "well", "plate", "control", "standard_quantity"}
 _MOST_LEVELS = 12
 _STRONG_ASSOCIATION = 0.7
 _SAFE_GAP = 5.0  # cycles between a negative control and the samples: a 3% contribution
@@ -134,7 +134,7 @@ def _groups(samples: pd.DataFrame, groups: str | Iterable[str] | None) -> list[s
             raise InputError(f"wells has no column {listing(absent)}.")
         return [name for name in names if name != "plate"]
     most = min(_MOST_LEVELS, samples["sample"].nunique() // 2)
-    covariates = [name for name in samples if name not in {*_WELL_COLUMNS, *SCALES, "sample_plate"}]
+    covariates = [name for name in samples if name not in {*WELL_COLUMNS, *SCALES, "sample_plate"}]
     return [name for name in covariates if 2 <= samples[name].nunique() <= most]
 
 

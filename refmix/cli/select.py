@@ -8,6 +8,7 @@ from refmix.cli.select_input import as_spelt, build_model, input_files, read_wel
 from refmix.cli.select_options import add_arguments
 from refmix.cli.wording import printable, with_flags
 from refmix.errors import check_count, listing
+from refmix.quality import WELL_COLUMNS
 from refmix.reporting import Report, files
 from refmix.summary import Section, Summary
 
@@ -64,8 +65,7 @@ def _recommendation(report: Report) -> Summary:
         doubts = findings[:_MOST_FINDINGS]
         if len(findings) > _MOST_FINDINGS:
             doubts.append(f"And {len(findings) - _MOST_FINDINGS} more; --report lists them.")
-        own = {"sample", "gene", "well", "plate", "status", "control", "standard_quantity"}
-        unused = [name for name in report.model.covariates if name not in own]
+        unused = [name for name in report.model.covariates if name not in WELL_COLUMNS]
         if unused and not report.model.mean.terms.uses:
             doubts.append(
                 f"No formula uses the columns {listing(unused)}. If you will compare groups, name "

@@ -1,28 +1,24 @@
 """Read plate exports and typed tables into one table of wells."""
 
 import os
-import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from refmix.errors import InputError, RefmixWarning, listing, naming
-from refmix.io import joining
+from refmix.errors import InputError, RefmixWarning, as_names, listing, naming
+from refmix.io.assembly import assemble
 from refmix.io.block import Block, Notes, Request
 from refmix.io.finder import find_tables
 from refmix.io.grid import read_bytes
-from refmix.io.names import name_key, names_negative_control
-from refmix.io.side_tables import Source, read_efficiencies, read_plate_map, read_sample_sheet
+from refmix.io.names import name_key
+from refmix.io.plate_map import PlateMap
+from refmix.io.side_tables import Source, read_plate_map, read_sample_sheet
 from refmix.scales import check_scale
-
-__all__ = ["read_efficiencies", "read_qpcr"]
-
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?-(mar|sep|oct|dec)", re.IGNORECASE)
 
 
 def read_qpcr(
@@ -95,7 +91,7 @@ def read_qpcr(
         notes.extend(own, "Sample sheet")
         request = replace(request, known_samples=frozenset(map(name_key, sample_sheet.index)))
     if plate_map is not None:
-        mapping = joining.PlateMap(read_plate_map(plate_map, notes))
+        mapping = PlateMap(read_plate_map(plate_map, notes))
 
     files = _plate_names(paths)
     blocks = []
@@ -103,7 +99,7 @@ def read_qpcr(
     for path, plate in files.items():
         own = Notes()
         with naming(path):
-            found = find_tables(read_bytes(path), request, _names(sheet or ()), own)
+            found = find_tables(read_bytes(path), request, as_names(sheet or None), own)
             _label_plates(found, plate, several_files=len(files) > 1)
             for block in found:
                 if mapping:
@@ -122,8 +118,8 @@ def read_qpcr(
                 blocks.append(block)
         notes.extend(own, path.name)
 
-    frame = _assemble(
-        blocks, request, sample_sheet, None if controls is None else _names(controls), notes
+    frame = assemble(
+        blocks, request, sample_sheet, None if controls is None else as_names(controls), notes
     )
     frame.attrs.update(
         notes=tuple(dict.fromkeys(notes.every)), warnings=tuple(dict.fromkeys(notes.urgent))
@@ -132,10 +128,6 @@ def read_qpcr(
     for sentence in frame.attrs["warnings"]:
         warnings.warn(sentence, RefmixWarning, stacklevel=2)
     return frame
-
-
-def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def _request(
@@ -154,7 +146,7 @@ def _request(
         )
     headings = {scale if field == "value" else field: name for field, name in columns.items()}
     return Request(
-        scale, None if genes is None else _names(genes), _names(covariates), genes_in, headings
+        scale, None if genes is None else as_names(genes), as_names(covariates), genes_in, headings
     )
 
 
@@ -209,107 +201,3 @@ def _complete_names(block: Block, path: Path, gene_from: str | None, notes: Note
                 "name the samples' column with columns={'sample': ...}."
             )
         labels["sample"] = [""] * len(block.values)
-
-
-def _assemble(
-    blocks: list[Block],
-    request: Request,
-    sheet: pd.DataFrame | None,
-    controls: Sequence[str] | None,
-    notes: Notes,
-) -> pd.DataFrame:
-    def column(field: str) -> np.ndarray:
-        return joining.gather(
-            block.labels.get(field) or [""] * len(block.values) for block in blocks
-        )
-
-    values = np.concatenate([block.values for block in blocks])
-    status = joining.gather(block.status for block in blocks)
-    sample = joining.merge_spellings(
-        column("sample"), "samples", notes, () if sheet is None else sheet.index
-    )
-    gene = joining.merge_spellings(column("gene"), "genes", notes, request.genes or ())
-    _check_genes(list(pd.unique(gene)), request, notes)
-    if sheet is None:
-        joining.report_lookalikes(pd.unique(sample), "samples", notes)
-    role = _roles(column("role"), sample, values, controls, notes)
-    is_control, is_standard = (role == "negative") | (role == "positive"), role == "standard"
-
-    values[status == "nondetect"] = np.nan
-    unnamed = ((gene == "") | ((sample == "") & ~is_control & ~is_standard)) | (role == "empty")
-    _report_unnamed(unnamed, values, notes)
-    set_aside = unnamed | (status == "omitted") | ((status == "failed") & np.isfinite(values))
-    status[is_control & ~set_aside] = "control"
-    status[is_standard & ~set_aside] = "standard"
-    status[unnamed] = "omitted"
-
-    table = {"sample": sample, "gene": gene, request.scale: values, "status": status}
-    for field in ("well", "plate"):
-        if any(field in block.labels for block in blocks):
-            table[field] = column(field)
-    if is_control.any():
-        table["control"] = np.where(is_control, role, "")
-    if is_standard.any():
-        amounts = [
-            np.full(len(b.values), np.nan) if b.amounts is None else b.amounts for b in blocks
-        ]
-        table["standard_quantity"] = np.where(is_standard, np.concatenate(amounts), np.nan)
-    frame = joining.add_covariates(
-        pd.DataFrame(table), joining.carried_columns(blocks, sample), notes
-    )
-    if sheet is not None:
-        is_sample = ~(is_control | is_standard | (status == "omitted"))
-        frame = joining.add_covariates(
-            frame, joining.sheet_columns(sheet, sample, is_sample, notes), notes
-        )
-    return frame
-
-
-def _check_genes(found: list[str], request: Request, notes: Notes) -> None:
-    if absent := [gene for gene in request.genes or () if gene not in found]:
-        raise InputError(f"No file has the genes {listing(absent)}; they have {listing(found)}.")
-    joining.report_lookalikes(found, "genes", notes)
-    if dates := [gene for gene in found if _DATE.fullmatch(gene)]:
-        notes.add(
-            f"A spreadsheet seems to have turned genes into dates: {listing(dates)}.", urgent=True
-        )
-
-
-def _roles(
-    role: np.ndarray,
-    sample: np.ndarray,
-    values: np.ndarray,
-    controls: Sequence[str] | None,
-    notes: Notes,
-) -> np.ndarray:
-    """Return `role`, with the samples that are negative controls by name marked so."""
-    codes, names = pd.factorize(sample)
-    if controls is None:
-        by_name = np.array([names_negative_control(name) for name in names])
-    else:
-        wanted = {name_key(name): name for name in controls}
-        keys = [name_key(name) for name in names]
-        if absent := [wanted[key] for key in wanted.keys() - set(keys)]:
-            raise InputError(f"No file has the controls {listing(absent)}.")
-        by_name = np.array([key in wanted for key in keys])
-    rows = np.flatnonzero(by_name[codes])
-    rows = rows[(role[rows] == "") | (role[rows] == "unknown")]
-    role[rows] = "negative"
-    if len(rows) and controls is None:
-        # NTC is also short for non-targeting control, which is a sample like any other.
-        notes.add(
-            f"Taken for negative controls by name: {listing(pd.unique(sample[rows]))}. If they "
-            "are samples, list the true controls with controls=[...].",
-            urgent=bool((values[rows] < 33).any()),
-        )
-    return role
-
-
-def _report_unnamed(unnamed: np.ndarray, values: np.ndarray, notes: Notes) -> None:
-    if unnamed.any():
-        measured = int(np.isfinite(values[unnamed]).sum())
-        notes.add(
-            f"{unnamed.sum()} wells have no sample or no gene and count as omitted; {measured} of "
-            "them have a value. A plate map can name them.",
-            urgent=measured > 0,
-        )

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from refmix.errors import InputError, RefmixWarning
-from refmix.io.qpcr import read_efficiencies, read_qpcr
+from refmix.io.qpcr import read_qpcr
+from refmix.io.side_tables import read_efficiencies
 
 PLATE = "Well,Sample,Target,Cq\nA1,liver 1,TBP,20.5\nA2,007,TBP,21.5\nA3,NTC,TBP,\n"
 BARE = "Pos\tName\tCp\nA1\tSample 1\t20.5\nA2\tSample 2\t21.5\nB1\tSample 3\t\n"

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from refmix.errors import InputError
 from refmix.io import grid, rdml
-from refmix.io.qpcr import read_efficiencies, read_qpcr
+from refmix.io.qpcr import read_qpcr
+from refmix.io.side_tables import read_efficiencies
 from refmix.quality import quality_table
 
 RDML = """<rdml xmlns="http://www.rdml.org" version="1.2">

@@ -6,7 +6,8 @@ import pytest
 
 from refmix.efficiency import standard_curves
 from refmix.errors import InputError
-from refmix.io.qpcr import read_efficiencies, read_qpcr
+from refmix.io.qpcr import read_qpcr
+from refmix.io.side_tables import read_efficiencies
 from refmix.quality import quality_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::refmix.errors.RefmixWarning")
