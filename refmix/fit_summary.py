@@ -28,7 +28,7 @@ def cautions(fit: "ReferenceResults") -> list[str]:
         )
     if fit.penalised:
         lines.append(
-            "Singular fit: with so few complete samples the likelihood has no maximum, "
+            "Singular fit: with so few complete samples the likelihood has no stable maximum, "
             "so one pseudo-sample of loading plus independent genes was added."
         )
     elif fit.singular:
@@ -66,6 +66,17 @@ def unequal_variances(
     ]
 
 
+def unusual_samples(fit: "ReferenceResults") -> list[str]:
+    """Name the samples that `influence` flags."""
+    table = fit.influence()
+    names = [
+        f"{sample} ({gene})" for sample, gene in table["oddest_gene"][table["outlier"]].items()
+    ]
+    return [f"Unusual samples, all kept, each with its oddest gene: {listing(names)}."] * bool(
+        names
+    )
+
+
 def summarise(fit: "ReferenceResults") -> Summary:
     """Build the summary of `fit`."""
     model, subjects = fit.model, fit.model.problem.subjects
@@ -81,10 +92,7 @@ def summarise(fit: "ReferenceResults") -> Summary:
     ]
     if np.isfinite(fit.llf):
         facts.append(f"Log-likelihood {fit.llf:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}.")
-    outliers = fit.influence().query("outlier").index
-    attention = [*cautions(fit), *unequal_variances(fit)]
-    if len(outliers):
-        attention.append(f"Unusual samples, all kept: {listing(outliers)}. See influence().")
+    attention = [*cautions(fit), *unequal_variances(fit), *unusual_samples(fit)]
     sections = [
         Section("", tuple(facts)),
         Section("Attention", tuple(attention)),

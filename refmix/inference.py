@@ -16,11 +16,34 @@ if TYPE_CHECKING:
     from refmix.results import ReferenceResults
 
 
-def gamma_covariance(fit: "ReferenceResults") -> np.ndarray:
-    """Return the covariance of the coefficients on the orthonormal basis."""
-    if fit.estimate.gamma_cov is not None:
-        return fit.estimate.gamma_cov
-    return np.kron(np.eye(fit.model.design.basis.shape[1]), fit.estimate.components.within)
+def gamma_covariance(fit: "ReferenceResults", adjusted: bool = True) -> np.ndarray:
+    """Return the covariance of the coefficients on the orthonormal basis.
+
+    A coefficient that genes share is in effect adjusted for k contrasts between genes, with
+    weights that come from the estimated covariance. Taking those as known understates its
+    variance, by a factor that is exact in the growth-curve model.
+    """
+    constraint, covariance = fit.model.problem.constraint, fit.estimate.gamma_cov
+    if covariance is None:
+        return np.kron(np.eye(fit.model.design.basis.shape[1]), fit.estimate.components.within)
+    if not adjusted or constraint is None:
+        return covariance
+    directions, k, df = _hidden_covariates(fit)
+    excess = (directions * (np.sqrt(df * (df - 1) / ((df - k) * (df - k - 1))) - 1)) @ directions.T
+    inflated = (excess @ constraint.reshape(len(excess), -1)).reshape(constraint.shape)
+    inflation = np.eye(len(covariance)) + np.linalg.pinv(constraint, 1e-8) @ inflated
+    return inflation @ covariance @ inflation.T
+
+
+def _hidden_covariates(fit: "ReferenceResults") -> tuple[np.ndarray, np.ndarray, float]:
+    """Return directions among samples, the contrasts that each is adjusted for, and their df."""
+    problem = fit.model.problem
+    assert problem.constraint is not None
+    blocks = span(problem.constraint).reshape(problem.basis.shape[1], -1)
+    free, directions = np.linalg.eigh(blocks @ blocks.T)
+    df = max(fit.effective_df(innate=True), 2.0)
+    k = (len(fit.model.genes) - free) * (fit.structure is None)
+    return directions, np.clip(k, 0, max(df - 1.25, 0)), df
 
 
 def contrast_df(fit: "ReferenceResults", contrasts: np.ndarray) -> np.ndarray:
@@ -36,15 +59,20 @@ def contrast_df(fit: "ReferenceResults", contrasts: np.ndarray) -> np.ndarray:
     weights = contrasts.reshape(len(contrasts), -1, n_genes)
     by_gene = (weights**2).sum(axis=1) + 1e-300
     gaps = by_gene @ (~problem.observed).sum(axis=0) / by_gene.sum(axis=1)
+    kept = np.ones(len(contrasts))
+    if problem.constraint is not None:
+        directions, k, df = _hidden_covariates(fit)
+        by_direction = ((directions.T @ weights) ** 2).sum(axis=2) + 1e-300
+        kept -= by_direction @ k / by_direction.sum(axis=1) / df
     if problem.subjects is None:
-        return model.df_resid - gaps
+        return (model.df_resid - gaps) * kept
     df_between, df_within = subject_df(model.sample_basis, problem.subjects)
     df_within = np.maximum(df_within - gaps, 1)
     across = problem.basis.T @ subject_means(problem.basis, problem.subjects)
     within, of_means = mean_squares(fit)
     part_between = np.einsum("caj,caj->c", across @ weights, weights @ of_means)
     part_within = np.einsum("caj,caj->c", weights - across @ weights, weights @ within)
-    return satterthwaite(part_between, df_between, part_within, df_within)
+    return satterthwaite(part_between, df_between, part_within, df_within) * kept
 
 
 def mean_squares(fit: "ReferenceResults") -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +109,8 @@ def anova(*fits: "ReferenceResults") -> pd.DataFrame:
     """Compare nested fits of the same data by likelihood-ratio tests.
 
     Restricted likelihoods cannot compare mean models, so if the means differ the fits are
-    redone by maximum likelihood, as the ``method`` column shows. The p-values are asymptotic, and
-    too small when there are few samples per gene.
+    redone by maximum likelihood, as the ``method`` column shows. With few samples per gene,
+    ``p_asymptotic`` is far too small, so ``p_value`` has Bartlett's correction.
 
     Parameters
     ----------
@@ -123,8 +151,26 @@ def anova(*fits: "ReferenceResults") -> pd.DataFrame:
         for fit in ordered
     )
     table["chi2"], table["df"] = 2 * table["llf"].diff(), table["n_params"].diff()
-    table["p_value"] = special.chdtrc(table["df"], np.maximum(table["chi2"], 0))
+    statistic = np.maximum(table["chi2"], 0)
+    corrections = [np.nan, *(_bartlett(small, large) for small, large in pairwise(ordered))]
+    table["p_value"] = special.chdtrc(table["df"], statistic * corrections)
+    table["p_asymptotic"] = special.chdtrc(table["df"], statistic)
     return table
+
+
+def _bartlett(small: "ReferenceResults", large: "ReferenceResults") -> float:
+    """Return the factor that brings the likelihood ratio's mean near its degrees of freedom."""
+    n_genes, df = len(large.model.genes), large.effective_df(innate=True)
+    count = df if large.reml else df * len(large.model.samples) / large.df_resid
+    added = large.model.problem.n_coefficients - small.model.problem.n_coefficients
+    if large.structure is not None:
+        lost = 0.0
+    elif added:  # Wilks's test of `tested` directions among the genes, adjusted for the others
+        tested = min(n_genes, added)
+        lost = n_genes - tested + (tested - added / tested + 1) / 2
+    else:
+        lost = (2 * n_genes + 5) / 6
+    return max(df - lost, 1) / count
 
 
 def _check_nested(small: "ReferenceResults", large: "ReferenceResults") -> None:

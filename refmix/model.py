@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from refmix.bootstrap.plan import MIN_STRATUM
-from refmix.data.table import Efficiency, Table
-from refmix.design import specify
+from refmix.data.build import Efficiency
+from refmix.data.exclusions import describe
+from refmix.data.table import Table
+from refmix.design import groups, specify
 from refmix.design.formula import Scope, caller_scope
 from refmix.design.mean import MeanModel
 from refmix.design.specify import Names
 from refmix.errors import InputError, as_names, check_count, listing
 from refmix.estimate import reml as engine
-from refmix.estimate.problem import Problem, subject_df
+from refmix.estimate.problem import Problem
 from refmix.estimate.structures import Structure, resolve
 from refmix.parallel import Seed
 from refmix.recommend.choose import Request, recommend
@@ -65,7 +66,7 @@ class ReferenceModel:
             cells.squares,
             self.design.constraint,
             self.design.wells,
-            self._subject_codes(),
+            groups.subject_codes(table, subject, self.sample_basis),
         )
 
     @classmethod
@@ -136,7 +137,7 @@ class ReferenceModel:
             scale, log_base, genes, targets, covariates, max_cq, max_nondetect,
             sample, gene, subject, nuisance, efficiency,
         )  # fmt: skip
-        return cls(*specify.with_formula(formula, data, options, caller_scope(eval_env)))
+        return cls(*specify.with_formula(formula, data, options, caller_scope(eval_env)))._checked()
 
     @classmethod
     def from_design(
@@ -164,7 +165,9 @@ class ReferenceModel:
         **options
             The other keywords of `from_formula`. `nuisance` names columns of `design`.
         """
-        return cls(*specify.with_matrix(design, data, specify.Options(scale, **options), response))
+        return cls(
+            *specify.with_matrix(design, data, specify.Options(scale, **options), response)
+        )._checked()
 
     def fit(
         self,
@@ -183,6 +186,8 @@ class ReferenceModel:
         max_iterations : int
             The limit for fits that have no closed form.
         """
+        if not isinstance(reml, bool | np.bool_):
+            raise InputError(f"reml must be True or False, not {reml!r}.")
         resolved = resolve(structure)
         limit = check_count(max_iterations, "max_iterations")
         return ReferenceResults(
@@ -303,45 +308,16 @@ class ReferenceModel:
     @cached_property
     def groups(self) -> pd.Series | None:
         """Each sample's group among those that the formula compares; None if there are none."""
-        terms = self.mean.terms
-        compared = [name for name in terms.compared_variables if name in self.covariates]
-        if factors := [name for name in compared if name in terms.factors]:
-            return self.grouping(factors)
-        if not self.design.comparison.shape[1]:
-            return None
-        codes = np.unique(self.design.comparison.round(9) + 0.0, axis=0, return_inverse=True)[
-            1
-        ].ravel()
-        if 3 * (codes.max() + 1) > len(codes):
-            return None  # a slope, not groups
-        if compared:
-            return self.grouping(compared)
-        return pd.Series(
-            [f"group {code + 1}" for code in pd.factorize(codes)[0]], self.samples, name="group"
-        )
+        return groups.compared(self.table, self.mean.terms, self.design.comparison)
 
     @cached_property
     def variance_groups(self) -> pd.Series | None:
         """The groups whose variances may differ: the formula's finest that are large enough."""
-        factors = [name for name in self.mean.terms.factors if name in self.covariates]
-        options = [self.grouping(factors)] if factors else []
-        options += [self.groups] if self.groups is not None else []
-        options += [self.grouping(name) for name in factors]
-        options = [groups for groups in options if groups.nunique() > 1]
-        large = [groups for groups in options if groups.value_counts().median() >= MIN_STRATUM]
-        return large[0] if large else min(options, key=pd.Series.nunique, default=None)
+        return groups.by_variance(self.table, self.mean.terms, self.groups)
 
     def grouping(self, columns: Sequence[str] | str) -> pd.Series:
         """Return each sample's combination of `columns`, as text."""
-        names = as_names(columns)
-        levels = self.table.per_sample(names)
-        for name in names:
-            if levels[name].isna().any():
-                raise InputError(
-                    f"The column {name!r} is empty for sample {levels[name].isna().idxmax()}."
-                )
-        labels = [", ".join(map(str, row)) for row in levels.itertuples(index=False)]
-        return pd.Series(labels, self.samples, name=", ".join(names))
+        return groups.labels(self.table, as_names(columns))
 
     @cached_property
     def replicates(self) -> int:
@@ -372,26 +348,21 @@ class ReferenceModel:
 
     def data_section(self) -> Section:
         """Describe what was left out, for the summary of any result."""
-        table, lines = self.table, []
-        if np.isfinite(table.max_cq):
-            lines.append(f"A Cq of {table.max_cq:g} or more counts as not detected.")
-        genes = [f"{e.gene} ({e.reason})" for e in table.exclusions if e.sample is None]
-        samples = [f"{e.sample} ({e.reason})" for e in table.exclusions if e.gene is None]
-        cells = [
-            f"{e.gene} in {e.sample}" for e in table.exclusions if None not in (e.gene, e.sample)
-        ]
-        labelled = (
-            ("Genes set aside", genes),
-            ("Samples left out", samples),
-            ("Non-detects taken as missing", cells),
-        )
-        lines += [f"{label}: {listing(items)}." for label, items in labelled if items]
-        if max(len(genes), len(samples), len(cells)) > 8:
-            lines.append("model.exclusions lists them all.")
-        if not self.problem.complete:
-            gaps = ~self.problem.observed
-            lines.append(f"{gaps.sum()} of {gaps.size} values are missing; their samples are kept.")
-        return Section("Data", (*lines, *table.notes))
+        slopes = groups.codes_as_slopes(self.table, self.mean.terms)
+        return Section("Data", (*slopes, *describe(self.table, self.problem.observed)))
+
+    def _checked(self) -> "ReferenceModel":
+        """Refuse a candidate that the mean model fits exactly, as it would win every criterion."""
+        basis, values = self.sample_basis, self.problem.values
+        for gene, column, seen in zip(self.genes, values.T, self.problem.observed.T, strict=True):
+            rows, column = basis[seen], column[seen] - column[seen].mean()
+            fitted = rows @ (rows.T @ column if seen.all() else np.linalg.lstsq(rows, column)[0])
+            if np.abs(column - fitted).max() < 1e-9 * np.abs(column).max():
+                raise InputError(
+                    f"{gene} does not vary beyond what the mean model fits, so it may be a "
+                    "covariate. Leave it out with genes=[...]."
+                )
+        return self
 
     def __repr__(self) -> str:
         aside = sum(item.sample is None for item in self.table.exclusions)
@@ -399,22 +370,3 @@ class ReferenceModel:
             f"<ReferenceModel {self.formula or 'own design'}: {len(self.samples)} samples, "
             f"{len(self.genes)} candidates{f', {aside} genes set aside' if aside else ''}>"
         )
-
-    def _subject_codes(self) -> np.ndarray | None:
-        if self.subject is None:
-            return None
-        codes = pd.factorize(self.grouping(self.subject))[0]
-        if codes.max() + 1 == len(codes):
-            return None  # one sample each: the samples are already independent
-        between, within = subject_df(self.sample_basis, codes)
-        if between < 2:
-            raise InputError(
-                f"Too few subjects: the {codes.max() + 1} values of {self.subject!r} leave "
-                f"{between} degrees of freedom between them, and 2 are needed. A subject is a "
-                "random effect, so it does not belong in the formula too."
-            )
-        if within < 1:
-            raise InputError(
-                f"Too few repeated samples: no variation is left within {self.subject!r}."
-            )
-        return codes

@@ -158,6 +158,8 @@ class ReferenceResults:
             if len(unknown := frame.columns.difference(self.params.index)):
                 raise InputError(f"{unknown[0]!r} is not a coefficient.")
             contrasts, index = frame.reindex(columns=self.params.index, fill_value=0), frame.index
+        if np.asarray(contrasts).dtype.kind not in "fiub":
+            raise InputError("contrasts must be numbers: an array, or a Series labelled as params.")
         rows = np.atleast_2d(np.asarray(contrasts, dtype=float))
         if rows.shape[1] != len(self.params):
             raise InputError(f"A contrast needs {len(self.params)} weights, not {rows.shape[1]}.")
@@ -180,9 +182,14 @@ class ReferenceResults:
             self.model.design.coefficients(self.estimate.gamma)[self._order], index, name="coef"
         )
 
-    def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of `params`."""
-        covariance = self._transform @ inference.gamma_covariance(self) @ self._transform.T
+    def cov_params(self, adjusted: bool = True) -> pd.DataFrame:
+        """Return the covariance of `params`.
+
+        For coefficients that genes share, `adjusted` allows for V being estimated.
+        """
+        covariance = (
+            self._transform @ inference.gamma_covariance(self, adjusted) @ self._transform.T
+        )
         return pd.DataFrame(covariance, self.params.index, self.params.index)
 
     @property

@@ -15,10 +15,10 @@ _ALLOWED = {
     "ln": (-45.0, 45.0, "a natural log lies between -45 and 45"),
 }
 _USUAL_CQ = (5.0, 45.0)
-_COVARIATE_NAME = re.compile(
-    r"(age|bmi|batch|conc|concentration|days?|dose|dv200|height|hours?|id|mass|ph|plate|pmi|"
-    r"purity|rin|rine|rqi|rqn|temp|temperature|time|volume|weeks?|weight|yield|a?260.*2[38]0)"
-    r"([ _.(\[].*)?",
+_COVARIATE_WORD = re.compile(
+    r"(?<![a-z0-9])(age|average|avg|bmi|batch|conc|concentration|days?|dose|dv200|geomean|height|"
+    r"hours?|id|mass|mean|median|ng|(a|od)260|ph|plate|pmi|purity|ratio|rine?|rq[in]|sd|stdev|temp|"
+    r"temperature|time|volume|weeks?|weight|yield)(?![a-z0-9])",
     re.IGNORECASE,
 )
 
@@ -42,7 +42,7 @@ def doubt_about_gene(values: np.ndarray, scale: str, name: str = "") -> str | No
     values = values[np.isfinite(values)]
     if not len(values):
         return None
-    if _COVARIATE_NAME.fullmatch(name.strip()):
+    if _COVARIATE_WORD.search(name):
         return "its name is that of a covariate"
     if scale == "cq" and 30 <= values.min() == values.max() <= 50:
         return None  # never detected: the model lists it as set aside
@@ -61,14 +61,24 @@ def looks_like_cq(values: np.ndarray, genes: np.ndarray) -> bool:
     if len(values) < 12 or values.min() < _USUAL_CQ[0] or values.max() > _USUAL_CQ[1]:
         return False
     means = np.bincount(genes, values) / np.maximum(np.bincount(genes), 1)
-    return bool(np.median(values) > 12 and np.median(np.abs(values / means[genes] - 1)) < 0.1)
+    return bool(np.median(values) > 12 and np.median(np.abs(values / means[genes] - 1)) < 0.15)
 
 
 def cycle_limit(cq: np.ndarray) -> float:
-    """Return the highest Cq if it is a repeated whole number of 30 or more, else infinity."""
-    highest = cq[np.isfinite(cq)].max(initial=0.0)
-    is_limit = highest >= 30 and highest == round(highest) and (cq == highest).sum() > 1
-    return float(highest) if is_limit else np.inf
+    """Return the Cq that stands for "not detected", or infinity.
+
+    It is the highest Cq, if that is a repeated whole number of 30 or more. A pile of such numbers
+    counts too if only a few stray values lie above it.
+    """
+    values, counts = np.unique(cq[np.isfinite(cq)], return_counts=True)
+    whole = values == values.round()
+    if len(values) and whole[-1] and values[-1] >= 30 and counts[-1] > 1:
+        return float(values[-1])
+    above = counts.sum() - counts.cumsum()
+    piled = (
+        whole & (values >= 30) & (counts >= 5 * np.maximum(above, counts[~whole].max(initial=0)))
+    )
+    return float(values[piled].min(initial=np.inf)) if not whole.all() else np.inf
 
 
 def to_natural_log(values: np.ndarray, scale: str, efficiency: np.ndarray) -> np.ndarray:

@@ -125,7 +125,7 @@ def relative_sd(residuals: np.ndarray, basis: np.ndarray, groups: np.ndarray | N
     """Return the SD of each sample's group, shrunk toward the others' for its noise."""
     if groups is None:
         return np.ones(len(basis))
-    df = np.bincount(groups, 1 - (basis**2).sum(axis=1))
+    df = np.bincount(groups, np.maximum(1 - (basis**2).sum(axis=1), 0))
     squares = np.bincount(
         groups, (residuals**2 / ((residuals**2).sum(axis=0) + 1e-300)).mean(axis=1)
     )

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-MIN_STRATUM = 8
-"""The fewest samples or subjects with which a group is resampled on its own."""
+from refmix.estimate.problem import MIN_STRATUM
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,10 @@ from refmix.errors import InputError, listing, suggestion
 from refmix.scales import doubt_about_gene
 
 _STATUSES = ("ok", "nondetect", "omitted", "failed", "control", "standard")
+_SAMPLE = re.compile(r"\s*sample[ _.]?(name|id)\s*", re.IGNORECASE)
+_GENE = re.compile(r"\s*(gene|target|detector|assay)[ _.]?(name|id|symbol)?\s*", re.IGNORECASE)
+_VALUE = re.compile(r"\s*(c[qt]|value|quantity)\s*", re.IGNORECASE)
+_UNDETECTED = re.compile(r"undet|not? ?(c[qt]|detected|amp)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"\s*-?\d+,\d+\s*")
 
 
@@ -66,6 +70,31 @@ def find_column(data: pd.DataFrame, name: str, role: str, required: bool = True)
     return None
 
 
+def sample_column(data: pd.DataFrame, name: str, required: bool) -> str | None:
+    """Return the column of sample names; by default it may be spelt like "Sample Name"."""
+    if name == "sample" and (
+        found := find_column(data, name, "sample", False) or _like(_SAMPLE, data)
+    ):
+        return found
+    return find_column(data, name, "sample", required or name != "sample")
+
+
+def gene_column(data: pd.DataFrame, name: str, response: str | None) -> str | None:
+    """Return the column of gene names, which makes a table long; by default it may be "Target"."""
+    found = find_column(data, name, "gene", required=name != "gene")
+    if found is None and (values := response or _like(_VALUE, data)):
+        found = _like(_GENE, data)
+        if found is None and response is None:
+            raise InputError(
+                f"The column {values!r} suggests a long table; name its column of genes with gene=."
+            )
+    return found
+
+
+def _like(pattern: re.Pattern[str], data: pd.DataFrame) -> str | None:
+    return next(filter(pattern.fullmatch, data.columns), None)
+
+
 def from_wide(
     data: pd.DataFrame,
     scale: str,
@@ -88,6 +117,11 @@ def from_wide(
     if sample is not None:
         codes, samples = _codes(data, sample)
     else:
+        if not data.index.is_unique and data.index.inferred_type == "string":
+            raise InputError(
+                f"The row name {data.index[data.index.duplicated()][0]!r} is repeated. If such "
+                "rows are technical replicates, call the index 'sample'; if not, reset it."
+            )
         codes = np.arange(len(data))
         samples = data.index if data.index.is_unique else pd.RangeIndex(len(data))
     columns = {}
@@ -132,17 +166,19 @@ def from_long(data: pd.DataFrame, sample: str, gene: str, response: str) -> Well
     data, notes = _without_empty_rows(data)
     status = np.full(len(data), "ok", dtype=object)
     # Another `status`, such as a disease status, is an ordinary covariate.
-    if "status" in data.columns and data["status"].isin(_STATUSES[:2]).any():
-        unknown = data["status"][~data["status"].isin(_STATUSES)]
+    column = find_column(data, "status", "status", required=False)
+    given = data[column].astype(str).str.strip().str.lower() if column else None
+    if given is not None and given.isin(_STATUSES[:2]).any():
+        unknown = given[~given.isin(_STATUSES)]
         if len(unknown):
             raise InputError(f"Unknown well status {unknown.iloc[0]!r}; use {listing(_STATUSES)}.")
-        counts = data["status"].value_counts()
+        counts = given.value_counts()
         unused = [f"{counts[kind]} {kind}" for kind in _STATUSES[2:] if counts.get(kind)]
         if unused:
             notes += (f"Wells not used, by their status: {listing(unused)}.",)
-        unnamed = (data["status"] == "omitted") & data[[sample, gene]].isin([""]).any(axis=1)
-        data = data[~(data["status"].isin(("control", "standard")) | unnamed)]
-        status = data["status"].to_numpy(dtype=object)
+        unnamed = (given == "omitted") & data[[sample, gene]].isin([""]).any(axis=1)
+        kept = ~(given.isin(("control", "standard")) | unnamed).to_numpy()
+        data, status = data[kept], given.to_numpy(dtype=object)[kept]
     sample_codes, samples = _codes(data, sample)
     gene_codes, genes = _codes(data, gene)
     values, text = _numbers(data[response])
@@ -214,7 +250,8 @@ def _mostly_numbers(column: pd.Series, values: np.ndarray, text: np.ndarray) -> 
     words = column[text].astype(str)
     measured = np.isfinite(values) & (values != np.round(values))
     commas = words.str.fullmatch(_DECIMAL_COMMA).sum()
-    return bool(measured.any() or commas or np.isfinite(values).mean() > 0.8)
+    undetected = any(map(_UNDETECTED.match, words.unique()))
+    return bool(measured.any() or commas or undetected or np.isfinite(values).mean() > 0.8)
 
 
 def _refuse_text(cell: object, place: str) -> None:

@@ -79,6 +79,8 @@ class Formula:
                 )[0]
                 matrix = _build(info, frame)
                 compared = self._hold_fixed(info, frame, matrix, held, sorted(held_variables))
+        except (IndexError, TypeError) as error:  # patsy lets these out of a wrong contrast
+            raise InputError(f"The formula {self.text!r} fails: {error}") from error
         except patsy.PatsyError as error:
             where = f" at {error.origin.relevant_code()}" if error.origin else ""
             raise InputError(f"The formula fails{where}: {error.message}") from error

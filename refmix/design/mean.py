@@ -195,10 +195,18 @@ def from_matrix(
 
 
 def _with_empty_cells(matrix: np.ndarray, cell: np.ndarray, n_genes: int) -> np.ndarray:
-    """Give each empty cell the mean row of its gene; those rows take no part in the fit."""
-    gene = cell % n_genes
-    means = pd.DataFrame(matrix).groupby(gene[: len(matrix)]).mean().to_numpy()
-    return np.vstack([matrix, means[gene[len(matrix) :]]])
+    """Give each empty cell its gene's row in the most similar sample, for its fitted value."""
+    filled, empty = cell[: len(matrix)], cell[len(matrix) :]
+    grid = np.full((cell.max() + 1, matrix.shape[1]), np.nan)
+    grid[filled] = matrix
+    grid = grid.reshape(-1, n_genes, matrix.shape[1])
+    rows = [matrix]
+    for sample, gene in zip(*np.divmod(empty, n_genes), strict=True):
+        donors = grid[np.isfinite(grid[:, gene, 0])]
+        gaps = np.abs(donors - grid[sample]).sum(axis=2)
+        distance = np.nansum(gaps, axis=1) + np.where(np.isnan(gaps).all(axis=1), np.inf, 0)
+        rows.append(donors[distance.argmin(), gene][None])
+    return np.vstack(rows)
 
 
 def _check_sample_count(n_samples: int, n_columns: int) -> None:

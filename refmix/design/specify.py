@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from refmix.data import wells
-from refmix.data.table import Efficiency, Table, build_table
+from refmix.data.build import Efficiency, build_table
+from refmix.data.table import Table
 from refmix.design import mean
 from refmix.design.formula import Formula, Scope
 from refmix.errors import InputError, as_names
@@ -40,7 +41,7 @@ def with_formula(
     """Return the table, the mean model and the subject column of a formula."""
     data = wells.prepare(data)
     formula = Formula(text, data.columns, options.sample, scope)
-    gene = wells.find_column(data, options.gene, "gene", required=options.gene != "gene")
+    gene = wells.gene_column(data, options.gene, formula.response)
     if formula.response is not None and gene is None:
         raise InputError(
             "A two-sided formula needs a long table, and there is no column 'gene'. For a table "
@@ -66,9 +67,9 @@ def with_matrix(
     data = wells.prepare(data)
     if not data.index.is_unique:
         data = data.reset_index(drop=True)
-    required = response is not None or options.gene != "gene"
-    gene = wells.find_column(data, options.gene, "gene", required)
+    gene = wells.gene_column(data, options.gene, response)
     if response is not None:
+        gene = gene or wells.find_column(data, options.gene, "gene")
         response = wells.find_column(data, response, "response")
     used = [name for name in map(str, getattr(design, "columns", ())) if name in data.columns]
     table, subject = _table(data, options, gene, response, used)
@@ -87,8 +88,7 @@ def _table(
     genes, targets = as_names(options.genes), as_names(options.targets)
     if options.genes is not None and not genes:
         raise InputError("genes is empty; leave it out to use every gene.")
-    required = gene is not None or options.sample != "sample"
-    sample = wells.find_column(data, options.sample, "sample", required)
+    sample = wells.sample_column(data, options.sample, required=gene is not None)
     subject = options.subject and wells.find_column(data, options.subject, "subject")
     others = [wells.find_column(data, name, "covariate") for name in as_names(options.covariates)]
     if gene is not None and sample is not None:

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+MIN_STRATUM = 8
+"""The fewest samples or subjects with which a group is resampled on its own."""
+
 
 @dataclass(frozen=True)
 class WellContrasts:

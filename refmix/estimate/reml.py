@@ -14,6 +14,7 @@ from refmix.estimate.structures import Structure, describe, parametrise
 from refmix.parallel import single_blas_thread
 
 MAX_ITERATIONS = 2000
+_RUNAWAY = 1.5  # an exact variance this many times the moment estimate is not trusted
 _SINGULAR = 1e-7  # an eigenvalue's share of the largest
 
 
@@ -49,8 +50,7 @@ def estimate(
             return _iterate(problem, structure, reml, max_iterations, penalised=False)
         if _has_maximum(problem):
             exact = _iterate(problem, None, reml, max_iterations, penalised=False)
-            # With barely enough complete samples, the maximum can be singular to rounding.
-            if problem.replicated or not is_singular(exact.components.within):
+            if _is_stable(problem, exact.components):
                 return exact
         return _iterate(problem, None, reml, max_iterations, penalised=True)
 
@@ -138,6 +138,22 @@ def _has_maximum(problem: Problem) -> bool:
         return False
     ranks = ((room(genes), genes.sum()) for genes in np.unique(problem.observed, axis=0))
     return all(rank == size or (df == 0 and size == n_genes) for (df, rank), size in ranks)
+
+
+def _is_stable(problem: Problem, exact: Components) -> bool:
+    """Tell whether a maximum stays near the data.
+
+    With barely enough complete samples, a gene's gaps are predicted by a regression that is
+    nearly saturated, and its variance can come out many times too large.
+    """
+    if not problem.replicated and is_singular(exact.within):
+        return False
+    gappy = ~problem.observed.all(axis=0)
+    if not gappy.any():
+        return True
+    total = exact.within + (0 if exact.between is None else exact.between)
+    steady = sum(np.diag(start.guess) for start in moment_starts(problem))
+    return bool((np.diag(total) < _RUNAWAY * steady)[gappy].all())
 
 
 def _iterate(

@@ -176,6 +176,8 @@ def _shifts(
         n_directions, n_genes, -1
     )
     contrasts = (effects - effects.mean(axis=1, keepdims=True)).reshape(n_directions * n_genes, -1)
+    if np.abs(contrasts).max() < 1e-9 * np.abs(effects).max():  # all genes share the effects
+        return None, examples
     noise = ((contrasts @ gamma_covariance(fit)) * contrasts).sum() / n_samples
     per_unit = noise / max(np.trace(covariance) - covariance.sum() / n_genes, 1e-300)
     directions = design.comparison[examples] * np.sqrt(n_samples / n_directions)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from refmix import plots
 from refmix.errors import listing
-from refmix.fit_summary import cautions, unequal_variances
+from refmix.fit_summary import cautions, unequal_variances, unusual_samples
 from refmix.selection import Selection
 from refmix.summary import Section, Summary, gene_set
 
@@ -92,7 +92,14 @@ class Recommendation(Selection):
         attention = [line for line in cautions(self.fit) if not line.startswith("Singular")]
         if dropouts := [gene for gene in self.genes if gene in self.fit.model.sometimes_undetected]:
             attention.append(f"{listing(dropouts)} went undetected in some wells.")
-        attention += unequal_variances(self.fit, self.genes, innate=True)
+        attention += unequal_variances(self.fit, self.genes, innate=True) + unusual_samples(
+            self.fit
+        )
+        if self.shift and 2 * len(self._shifted) >= len(self.gene_table):
+            attention.append(
+                "Half or more of the candidates differ between groups, so their median is a poor "
+                "yardstick, and the true shift may lie well outside its interval."
+            )
         shown = ["genes", "size", "error_sd", *(["innate_sd", "shift"] if self.shift else [])]
         sizes = self.by_size[self.by_size["size"] <= max(self.size + 3, 6)]
         method = (
@@ -203,7 +210,8 @@ class Recommendation(Selection):
 
     def _shift(self) -> list[str]:
         if self.shift is None:
-            return ["Shift between groups: not checked, since the formula compares nothing."]
+            own = " for each gene" if self.fit.model.design.comparison.shape[1] else ""
+            return [f"Shift between groups: not checked, since the formula compares nothing{own}."]
         shift, (low, high) = self.shift, self.shift.fold_interval
         return [
             f"Largest shift between groups: {shift.fold:.2f}-fold ({self._percent} interval "
@@ -233,10 +241,12 @@ class Recommendation(Selection):
         examples = "; ".join(map(gene_set, self.alternatives[:4]))
         return f"The data cannot tell it from {sets}{', such as' if count > 4 else ':'} {examples}."
 
+    @property
+    def _shifted(self) -> pd.Index:
+        table = self.gene_table.sort_values("shift", ascending=False)
+        return table.index[table["shift"] > table["innate_sd"]]
+
     def _passed_over(self) -> list[str]:
-        if self.shift is None:
-            return []
-        table = self.gene_table.drop(list(self.genes))
-        shifted = table[table["shift"] > table["innate_sd"]].sort_values("shift", ascending=False)
+        genes = [] if self.shift is None else [g for g in self._shifted if g not in self.genes]
         reason = "Passed over, as they differ more between groups than within them"
-        return [f"{reason}: {listing(shifted.index)}."] if len(shifted) else []
+        return [f"{reason}: {listing(genes)}."] if genes else []

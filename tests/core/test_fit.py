@@ -40,7 +40,7 @@ def test_fit_is_the_maximum_of_the_dense_likelihood(terms, subject, reml):
     assert fit.converged
     assert fit.llf == pytest.approx(loglik, abs=1e-7)
     np.testing.assert_allclose(fit.params, beta, atol=1e-8)
-    np.testing.assert_allclose(fit.cov_params(), covariance, atol=1e-9)
+    np.testing.assert_allclose(fit.cov_params(adjusted=False), covariance, atol=1e-9)
     rng = np.random.default_rng(0)
     for _ in range(10):
         nudge = np.eye(3) + rng.normal(0, 0.003, (3, 3))
@@ -144,7 +144,9 @@ def test_anova_equals_wilks_lambda_and_refuses_what_is_not_nested():
     wilks = np.linalg.det(large.resid.T @ large.resid) / np.linalg.det(small.resid.T @ small.resid)
     chi2, p_value, df = large.compare_lr_test(small)
     assert (chi2, df) == (pytest.approx(-30 * np.log(wilks)), 5)
-    assert p_value == pytest.approx(stats.chi2.sf(chi2, 5))
+    exact = stats.f.sf((1 / wilks - 1) * 24 / 5, 5, 24)
+    assert p_value == pytest.approx(exact, rel=0.02)
+    assert rm.anova(small, large)["p_asymptotic"][1] == pytest.approx(stats.chi2.sf(chi2, 5))
     assert set(rm.anova(large, small)["method"]) == {"ML"}
     structures = rm.anova(small, small.model.fit(structure="independent"))
     assert (set(structures["method"]), structures["df"][1]) == ({"REML"}, 9)
@@ -255,3 +257,32 @@ def test_names_stay_text_in_html():
     page = studies.model("~ group", table).fit().summary()._repr_html_()
     assert "<script>" not in page
     assert all(name in page for name in ("&lt;script&gt;", "HLA-A", "18S"))
+
+
+@pytest.mark.parametrize(("n", "genes"), [(12, 5), (24, 10)])
+def test_tests_of_shared_coefficients_hold_their_level(n, genes):
+    p_values = []
+    for seed in range(120):
+        wells = studies.long(studies.wide(n, genes, seed))
+        p_values.append(studies.model("cq ~ gene + group", wells).fit().pvalues["group[T.b]"])
+    assert 0.015 < np.mean(np.array(p_values) < 0.05) < 0.1
+
+
+def test_a_nearly_saturated_maximum_does_not_run_away():
+    ratios = []
+    for seed in range(30):
+        table = studies.wide(24, 10, seed, loading=0.1)
+        whole = table["G0"].var()
+        table.loc[:11, "G0"] = np.nan
+        ratios.append(studies.model("~ 1", table).fit().variance("G0") / whole)
+    assert max(ratios) < 4
+    assert 0.7 < np.median(ratios) < 1.4
+
+
+def test_a_literal_design_has_fitted_values_in_its_gaps():
+    wells = studies.long(studies.wide(missing=0.05)).dropna()
+    design = patsy.dmatrix("gene * group", wells)
+    own = rm.ReferenceModel.from_design(design, wells, scale="cq", response="cq")
+    expected = studies.model("~ group", wells).fit().fittedvalues
+    pd.testing.assert_frame_equal(own.fit().fittedvalues, expected)
+    assert own.groups.nunique() == 2

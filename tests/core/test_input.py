@@ -39,7 +39,7 @@ BAD = [
     ("~ 1", TABLE, {"scale": "ct"}, "scale must be"),
     ("~ 1", TABLE, {"log_base": 10}, "log_base"),
     ("~ 1", TABLE.assign(litter=np.arange(30) % 4 + 20), {}, "'litter'.*whole numbers"),
-    ("~ 1", TABLE.assign(ratio=AGES / 30), {}, "'ratio'.*do not fit"),
+    ("~ 1", TABLE.assign(size=AGES / 30), {}, "'size'.*do not fit"),
     ("~ 1", TABLE.assign(BMI=AGES / 2), {}, "'BMI'"),
     ("~ 1", pd.concat([TABLE, TABLE["G1"]], axis=1), {}, "Duplicate.*G1"),
     ("~ 1", TABLE.assign(**{"G1.1": TABLE["G1"]}), {}, "duplicate"),
@@ -48,6 +48,14 @@ BAD = [
     ("~ 1", TABLE, {"targets": "IGF1"}, "IGF1"),
     ("~ 1", TABLE, {"subject": "donor"}, "donor"),
     ("~ 1", TABLE, {"sample": "name"}, "'name'"),
+    ("~ 1", TABLE.assign(RNA_ng=AGES / 2), {}, "'RNA_ng'"),
+    ("~ 1", TABLE.assign(Mean=AGES / 2), {}, "'Mean'"),
+    ("~ 1", TABLE.assign(G1="Undetermined"), {}, "G1 in sample S0"),
+    ("~ 1", WELLS.rename(columns={"gene": "primer"}), {}, "suggests a long table"),
+    ("~ 1", TABLE.drop(columns="sample").set_axis(list("abc") * 10), {}, "'a' is repeated"),
+    ("~ 1", TABLE, {"max_cq": "35"}, "max_cq must"),
+    ("~ 1", TABLE, {"max_nondetect": None}, "max_nondetect is"),
+    ("~ group", TABLE.assign(G9=[20.5, 21.5] * 15), {}, "G9 does not vary"),
     ("~ 1", TABLE[:3], {}, "Too few samples"),
     ("~ 1", TABLE[:0], {}, "empty"),
     ("~ 1", "table.csv", {}, "read_qpcr"),
@@ -156,6 +164,9 @@ def test_only_ok_wells_are_values():
         TABLE.astype({"group": pd.CategoricalDtype(["a", "b", "unused"]), "G1": str}),
         TABLE.set_index("sample"),
         TABLE.rename(columns={"sample": "Sample"}),
+        TABLE.rename(columns={"sample": "Sample Name"}),
+        WELLS.rename(columns={"sample": "sample_id", "gene": "Target", "cq": "Ct"}),
+        WELLS.assign(Status="OK"),
         TABLE.reindex(range(-2, 33)),
     ],
 )
@@ -177,3 +188,21 @@ def test_import_is_light():
     heavy = ("pymc", "arviz", "matplotlib", "statsmodels", "scipy.stats", "scipy.optimize")
     code = f"import sys, refmix; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_stray_value_above_the_cap_does_not_hide_it():
+    table = changed(0, "G0", 35.2, changed(slice(0, 19), "G4", 35.0))
+    model = studies.model("~ 1", table)
+    assert (model.table.max_cq, "G4" in model.genes) == (35, False)
+
+
+def test_a_sample_in_which_nothing_amplified_does_not_count_against_the_genes():
+    table = changed(0, [f"G{j}" for j in range(5)], 40.0, TABLE[:12])
+    model = studies.model("~ 1", table)
+    assert model.exclusions.to_numpy().tolist() == [[None, "S0", "no candidate was detected"]]
+
+
+def test_group_codes_fitted_as_a_slope_are_pointed_out():
+    table = TABLE.assign(arm=np.arange(30) % 3)
+    assert "write C(arm)" in str(studies.model("~ arm", table).fit().summary())
+    assert "write C(arm)" not in str(studies.model("~ C(arm)", table).fit().summary())

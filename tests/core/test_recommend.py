@@ -98,3 +98,12 @@ def test_a_near_tie_goes_to_the_gene_that_was_always_detected():
     assert gene not in model.recommend(size=4, tolerance=0.5).genes
     strict = model.recommend(size=1, include=gene)
     assert f"{gene} went undetected" in str(strict)
+
+
+def test_shifts_that_cannot_be_judged_are_not_vouched_for():
+    table = study(3, 40, shift=2.0).assign(sample=range(40))
+    shared = studies.model("cq ~ gene + arm", studies.long(table), scale="log2").recommend()
+    assert shared.shift is None
+    assert "not checked" in str(shared)
+    two = studies.model("~ arm", table, scale="log2", genes=["G0", "G1"]).recommend()
+    assert "poor yardstick" in " ".join(str(two).split())

@@ -163,3 +163,14 @@ def test_plots_show_the_tables(draws):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["G0 + G1", "G2"]
     shown = draws.fit.plot_residual_correlations().images[0].get_array()
     assert shown[1, 0] == draws.fit.residual_correlations().observed.iloc[1, 0]
+
+
+@pytest.mark.parametrize("n", range(18, 30))
+def test_a_group_of_one_sample_adds_nothing(n):
+    table = studies.wide(n)
+    table.loc[0, "group"] = "alone"
+    with_it, without = (
+        studies.model("~ group", rows).fit().bootstrap(400, 1).select()
+        for rows in (table, table[1:])
+    )
+    assert with_it.ucl == pytest.approx(without.ucl, rel=0.2)
