@@ -10,7 +10,7 @@ import pandas as pd
 
 import refmix
 from refmix.cli.select_options import COLUMN_ROLES
-from refmix.data.table import Efficiency
+from refmix.data.build import Efficiency
 from refmix.efficiency import amplification_factor, standard_curves
 from refmix.errors import InputError
 from refmix.io.names import name_key
