@@ -25,7 +25,7 @@ ROWS["gaps, replicates, subjects"] = [
 def coverage(rng, **design):
     """Return the share of all subsets covered, and whether criterion A's choice is."""
     model, truth = study(rng, **design)
-    post = model.fit_bayes(rng=rng, chains=2, draws=300, tune=150, n_jobs=1, progress=False)
+    post = model.fit_bayes(rng=rng, n_chains=2, n_draws=300, n_tune=150, n_jobs=1, progress=False)
     table = post.draws.subsets()
     weights = np.array([np.isin(model.genes, genes) / len(genes) for genes in table["genes"]])
     covered = ((weights @ truth) * weights).sum(axis=1) <= table["ucl"].to_numpy()

@@ -49,7 +49,7 @@ class Convergence:
             faults.append(f"R-hat is {self.rhat:.3f} for {worst}, and should be under {MAX_RHAT}")
         if not self.ess >= MIN_ESS:
             faults.append(f"the ESS is only {self.ess:.0f}, and should be at least {MIN_ESS}")
-        advice = ["draws and tune"] if faults else []
+        advice = ["n_draws and n_tune"] if faults else []
         if self.divergences:
             faults.append(f"{self.divergences:,} draws diverged")
             advice.append("target_accept")

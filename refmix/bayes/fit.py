@@ -26,9 +26,9 @@ def fit_bayes(
     model: "ReferenceModel",
     *,
     priors: Priors | None = None,
-    draws: int = 1000,
-    tune: int = 500,
-    chains: int = 4,
+    n_draws: int = 1000,
+    n_tune: int = 500,
+    n_chains: int = 4,
     target_accept: float = 0.9,
     replicates: int | None = None,
     pymc_model: Any = None,
@@ -44,9 +44,9 @@ def fit_bayes(
         Any model of at most 30 candidates.
     priors : Priors, optional
         By default LKJ(2), with scales from the data.
-    draws, tune : int
+    n_draws, n_tune : int
         The draws that each chain keeps, and those that it first spends on tuning.
-    chains : int
+    n_chains : int
         At least two, so that they can be compared.
     target_accept : float
         Closer to 1 takes smaller steps, which removes divergences.
@@ -74,8 +74,9 @@ def fit_bayes(
         If R-hat is 1.01 or more, an ESS is under 400, or a draw diverged.
     """
     _require("nutpie", "arviz")
-    draws, tune = check_count(draws, "draws", least=10), check_count(tune, "tune", least=10)
-    chains, random, threads = check_count(chains, "chains", 2), generator(rng), worker_count(n_jobs)
+    n_draws, n_tune = check_count(n_draws, "n_draws", 10), check_count(n_tune, "n_tune", 10)
+    n_chains = check_count(n_chains, "n_chains", least=2)
+    random, threads = generator(rng), worker_count(n_jobs)
     if not isinstance(target_accept, Real) or not 0 < target_accept < 1:
         raise InputError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
     wells = model.replicates if replicates is None else check_count(replicates, "replicates")
@@ -84,22 +85,24 @@ def fit_bayes(
     if pymc_model is not None:
         _check_extension(model, pymc_model, priors)
     filled, starts = _prepare(model, priors)
-    check_stack_size(draws * chains, len(model.genes), len(model.samples))
+    check_stack_size(n_draws * n_chains, len(model.genes), len(model.samples))
 
     from refmix.bayes import sampler
 
     seed = int(random.integers(2**63))
-    settings = sampler.Settings(draws, tune, chains, float(target_accept), threads, progress, seed)
+    settings = sampler.Settings(
+        n_draws, n_tune, n_chains, float(target_accept), threads, progress, seed
+    )
     with single_blas_thread():
         if pymc_model is None:
             posterior = Posterior.of(model.problem, filled, starts)
             trace = sampler.sample_posterior(posterior, settings)
-            points = np.asarray(trace["posterior"]["point"]).reshape(chains * draws, -1)
+            points = np.asarray(trace["posterior"]["point"]).reshape(n_chains * n_draws, -1)
             variables = posterior.variables(points, random)
         else:
             trace = sampler.sample_pymc(pymc_model, settings)
             variables = {
-                name: np.asarray(values).reshape(chains * draws, *values.shape[2:])
+                name: np.asarray(values).reshape(n_chains * n_draws, *values.shape[2:])
                 for name, values in trace["posterior"].items()
                 if name in labels.dimensions(model)
             }

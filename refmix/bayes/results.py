@@ -1,6 +1,5 @@
 """A posterior, with labels."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +18,11 @@ from refmix.errors import check_level
 from refmix.estimate.likelihood import Components
 from refmix.estimate.reml import Estimate
 from refmix.fit_summary import unequal_variances
-from refmix.results import ReferenceResults
+from refmix.results import GeneSet, ReferenceResults
 from refmix.summary import Section, Summary
 
 if TYPE_CHECKING:
     from refmix.model import ReferenceModel
-
-GeneSet = Sequence[str] | str
 
 _SUBSETS_UP_TO = 12  # genes; past it, a summary searches small sets only
 _SMALL_SET = 3

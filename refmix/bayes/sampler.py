@@ -18,9 +18,9 @@ _LARGE_GRADIENT = 20_000
 class Settings:
     """How long and how carefully to sample."""
 
-    draws: int
-    tune: int
-    chains: int
+    n_draws: int
+    n_tune: int
+    n_chains: int
     target_accept: float
     threads: int
     progress: bool
@@ -52,10 +52,10 @@ def sample_pymc(model: Any, settings: Settings) -> Any:
 def _sample(compiled: Any, settings: Settings, large: bool) -> Any:
     running = nutpie.sample(
         compiled,
-        draws=settings.draws,
-        tune=settings.tune,
-        chains=settings.chains,
-        cores=min(settings.threads, settings.chains) if large else 1,
+        draws=settings.n_draws,
+        tune=settings.n_tune,
+        chains=settings.n_chains,
+        cores=min(settings.threads, settings.n_chains) if large else 1,
         seed=settings.seed,
         target_accept=settings.target_accept,
         save_warmup=False,

@@ -111,7 +111,7 @@ def test_the_gradient_matches_differences(simulate, name, seed):
 @pytest.mark.filterwarnings("ignore::refmix.RefmixWarning")
 def test_pointwise_log_likelihood_is_that_of_each_units_wells(simulate, design):
     model, wells = simulate(design)
-    idata = model.fit_bayes(draws=20, tune=50, chains=2, rng=1).idata
+    idata = model.fit_bayes(n_draws=20, n_tune=50, n_chains=2, rng=1).idata
     draw = {name: values.to_numpy()[1, 7] for name, values in idata["posterior"].items()}
     covariance, matrix = wells_covariance(model, wells, draw), wells_design(model, wells)
     mean = matrix[list(idata["posterior"]["coefficient"].to_numpy())].to_numpy() @ draw["coef"]

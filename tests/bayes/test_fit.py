@@ -14,7 +14,7 @@ import refmix as rm
 from refmix.bayes import Priors, convergence
 from refmix.bayes.posterior import Posterior
 
-SHORT = {"draws": 50, "tune": 100, "chains": 2}
+SHORT = {"n_draws": 50, "n_tune": 100, "n_chains": 2}
 short_run = pytest.mark.filterwarnings("ignore::refmix.RefmixWarning")
 
 
@@ -35,7 +35,7 @@ def test_breast_data_converge_near_the_published_variances(breast_post, shared):
 @short_run
 def test_many_samples_give_the_reml_estimates_and_errors(simulate, design):
     model = simulate(design, n_samples=480)[0]
-    fit, post = model.fit(), model.fit_bayes(rng=2, draws=400, tune=200, progress=False)
+    fit, post = model.fit(), model.fit_bayes(rng=2, n_draws=400, n_tune=200, progress=False)
     np.testing.assert_allclose(post.cov_genes, fit.cov_genes, rtol=0.08)
     np.testing.assert_allclose(post.draws.estimate, fit.covariance(), rtol=0.08)
     assert (abs(post.params - fit.params) < 0.25 * fit.bse).all()
@@ -162,7 +162,7 @@ def test_the_summary_has_arviz_diagnostics(breast_post):
 
 def test_a_bad_run_says_so_everywhere(breast):
     with pytest.warns(rm.RefmixWarning, match="DID NOT CONVERGE") as caught:
-        post = breast.fit_bayes(draws=20, tune=10, rng=1)
+        post = breast.fit_bayes(n_draws=20, n_tune=10, rng=1)
     assert [w.filename for w in caught if w.category is rm.RefmixWarning] == [__file__]
     assert not post.converged
     assert "NOT CONVERGED" in repr(post)
@@ -194,9 +194,9 @@ def test_each_fault_alone_fails_a_run(fault):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"draws": 0}, "draws"),
-        ({"draws": 10**8}, "2 GB"),
-        ({"chains": 1}, "chains"),
+        ({"n_draws": 0}, "draws"),
+        ({"n_draws": 10**8}, "2 GB"),
+        ({"n_chains": 1}, "chains"),
         ({"target_accept": 95}, "target_accept"),
         ({"rng": "one"}, "rng"),
         ({"replicates": 3}, "technical replicates"),
