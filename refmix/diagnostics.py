@@ -10,14 +10,14 @@ from refmix import plots
 from refmix.design.basis import span
 from refmix.errors import InputError
 from refmix.estimate import moments
-from refmix.estimate.problem import Problem
-from refmix.estimate.reml import estimate
-from refmix.estimate.structures import Independent, symmetric_power
-from refmix.summary import Section, Summary
+from refmix.estimate.structures import symmetric_power
+from refmix.estimate.szabo import fit_szabo
+from refmix.estimate.two_way import TooFewValuesError, two_way
+from refmix.summary import Section, Summarised, Summary
 
 
 @dataclass(frozen=True, repr=False)
-class ResidualCorrelations:
+class ResidualCorrelations(Summarised):
     """Correlations of the genes once each sample's level is removed (the paper's Table 1).
 
     Removing the level makes even independent genes correlate, so each pair is tested against
@@ -59,26 +59,20 @@ class ResidualCorrelations:
         """Draw the observed correlations below the diagonal and the expected ones above."""
         return plots.correlations(self.observed, self.expected, self.table, ax)
 
-    def __repr__(self) -> str:
-        return str(self.summary())
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
-
-def residual_correlations(
-    values: pd.DataFrame, basis: np.ndarray, df: float
-) -> ResidualCorrelations:
-    """Fit Szabo's model 1a to `values`, which are worth `df` samples, and test its residuals."""
+def residual_correlations(values: pd.DataFrame, df: float) -> ResidualCorrelations:
+    """Fit Szabo's model 1a to `values` without covariates, and test it on `df` samples."""
     genes = values.columns
     if len(genes) < 3:
         raise InputError(
             f"Residual correlations need at least 3 genes, and there are {len(genes)}."
         )
-    fit = estimate(Problem.of_means(values.to_numpy(), basis, fixed_loading=True), Independent())
-    variances = np.diag(fit.components.within)
-    weights = 1 / np.maximum(variances, 1e-6 * variances.mean())
-    centred = values - fit.fitted
+    try:
+        sd = fit_szabo(values.to_numpy(), "1a").sd
+    except TooFewValuesError:
+        raise InputError("The genes have too few values in common, or do not differ.") from None
+    weights = 1 / np.maximum(sd**2, 1e-6 * np.mean(sd**2))
+    centred = values - two_way(values.to_numpy(), sd).gene_effects
     level = (centred * weights).sum(axis=1) / (centred.notna() * weights).sum(axis=1)
     observed = centred.sub(level, axis=0).corr()
     precision = np.diag(weights) - np.outer(weights, weights) / weights.sum()

@@ -324,6 +324,13 @@ class ReferenceModel:
         """The usual number of technical replicates."""
         return int(np.bincount(self.problem.counts[self.problem.observed]).argmax())
 
+    def wells_to_run(self, replicates: int | None) -> int:
+        """Check a number of `replicates` to plan for; None is the usual number."""
+        count = self.replicates if replicates is None else check_count(replicates, "replicates")
+        if count != self.replicates and not self.problem.replicated:
+            raise InputError(f"replicates={count} needs data with technical replicates.")
+        return count
+
     @cached_property
     def sample_basis(self) -> np.ndarray:
         """Orthonormal columns over samples along which the genes' common level is fitted."""
@@ -369,4 +376,13 @@ class ReferenceModel:
         return (
             f"<ReferenceModel {self.formula or 'own design'}: {len(self.samples)} samples, "
             f"{len(self.genes)} candidates{f', {aside} genes set aside' if aside else ''}>"
+        )
+
+
+def check_model(model: object) -> None:
+    """Refuse anything but a model."""
+    if not isinstance(model, ReferenceModel):
+        raise InputError(
+            f"Pass a ReferenceModel, not a {type(model).__name__}. Build one with "
+            "ReferenceModel.from_formula('~ 1', data, scale=...)."
         )

@@ -1,4 +1,4 @@
-"""Threads, progress bars and seeds, arranged so that results never depend on the thread count."""
+"""Threads, processes, progress bars and seeds; no result depends on the number of workers."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from numbers import Integral
 from time import monotonic
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
@@ -82,3 +82,25 @@ def map_threads(
             yield from with_progress(pool.map(function, tasks), len(tasks), label, progress)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def run_jobs(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_jobs: int | None,
+    label: str,
+    progress: bool,
+) -> list[Result]:
+    """Return `function` of each task's arguments, in order, on joblib's processes or cluster."""
+    from joblib import Parallel, delayed
+
+    worker_count(n_jobs)  # checks it
+    jobs = (delayed(_on_one_thread)(function, task) for task in tasks)
+    with Parallel(n_jobs, return_as="generator") as parallel:
+        return list(with_progress(parallel(jobs), len(tasks), label, progress))
+
+
+def _on_one_thread(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
+    # BLAS rounds differently on more threads, which could break a tie differently.
+    with single_blas_thread():
+        return function(*task)

@@ -51,8 +51,10 @@ def quality_table(
         ``attention`` and ``detail``, a sentence.
     """
     scale = next((name for name in SCALES if name in wells), None)
-    if scale is None or not {"sample", "gene", "status"} <= set(wells):
-        raise InputError("wells needs the columns sample, gene, cq and status, as from read_qpcr.")
+    if scale is None or not {"sample", "gene"} <= set(wells):
+        raise InputError("wells needs the columns sample, gene and cq, as from read_qpcr.")
+    if "status" not in wells:
+        wells = wells.assign(status=np.where(wells[scale].isna(), "omitted", "ok"))
     if not max_spread > 0:
         raise InputError(f"max_spread must be above zero, not {max_spread!r}.")
     urgent = set(wells.attrs.get("warnings", ()))

@@ -11,7 +11,7 @@ import pandas as pd
 from refmix import diagnostics, inference, plots
 from refmix.bootstrap.run import bootstrap
 from refmix.draws import CovarianceDraws
-from refmix.errors import InputError, RefmixWarning, check_count, check_level
+from refmix.errors import InputError, RefmixWarning, check_level
 from refmix.estimate.problem import subject_df
 from refmix.estimate.reml import Estimate
 from refmix.estimate.structures import Structure, describe
@@ -79,11 +79,7 @@ class ReferenceResults:
 
     def covariance(self, replicates: int | None = None) -> np.ndarray:
         """Return the covariance of the means of `replicates` wells, by default the usual number."""
-        parts, count = self.estimate.components, self.model.replicates
-        if replicates is not None:
-            count = check_count(replicates, "replicates")
-            if count != self.model.replicates and not self.model.problem.replicated:
-                raise InputError(f"replicates={count} needs data with technical replicates.")
+        parts, count = self.estimate.components, self.model.wells_to_run(replicates)
         return (
             parts.within
             + (0 if parts.between is None else parts.between)
@@ -163,7 +159,7 @@ class ReferenceResults:
         rows = np.atleast_2d(np.asarray(contrasts, dtype=float))
         if rows.shape[1] != len(self.params):
             raise InputError(f"A contrast needs {len(self.params)} weights, not {rows.shape[1]}.")
-        on_gamma = rows @ self._transform
+        on_gamma = rows @ self.transform
         variances = ((on_gamma @ inference.gamma_covariance(self)) * on_gamma).sum(axis=1)
         df = inference.contrast_df(self, on_gamma)
         table = inference.t_table(
@@ -187,9 +183,7 @@ class ReferenceResults:
 
         For coefficients that genes share, `adjusted` allows for V being estimated.
         """
-        covariance = (
-            self._transform @ inference.gamma_covariance(self, adjusted) @ self._transform.T
-        )
+        covariance = self.transform @ inference.gamma_covariance(self, adjusted) @ self.transform.T
         return pd.DataFrame(covariance, self.params.index, self.params.index)
 
     @property
@@ -277,9 +271,7 @@ class ReferenceResults:
     def residual_correlations(self) -> diagnostics.ResidualCorrelations:
         """Return the genes' correlations once loading is removed, tested against independence."""
         df = self.effective_df(innate=True) / self.model.problem.observed.mean()
-        return diagnostics.residual_correlations(
-            self.resid, self.model.sample_basis, min(df, self.df_resid)
-        )
+        return diagnostics.residual_correlations(self.resid, min(df, self.df_resid))
 
     def plot_residual_correlations(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
         """Draw `residual_correlations`."""
@@ -352,7 +344,8 @@ class ReferenceResults:
         )
 
     @property
-    def _transform(self) -> np.ndarray:
+    def transform(self) -> np.ndarray:
+        """The matrix that takes coefficients on the orthonormal basis to `params`."""
         return self.model.design.coefficients(np.eye(len(self.estimate.gamma)))[self._order]
 
     def _by_gene(self, matrix: np.ndarray) -> pd.DataFrame:

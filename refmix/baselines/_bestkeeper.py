@@ -7,9 +7,10 @@ import pandas as pd
 from scipy import special
 
 from refmix.baselines import plots
-from refmix.baselines.pairs import TooFewValuesError, ranks
+from refmix.baselines.pairs import ranks
 from refmix.baselines.result import Baseline
 from refmix.errors import check_count, listing
+from refmix.estimate.two_way import TooFewValuesError
 from refmix.model import ReferenceModel
 from refmix.summary import Section
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refmix.baselines.grouped import VarianceBaseline, double_centred, leading_sds
+from refmix.baselines.grouped import VarianceBaseline, leading_sds
 from refmix.baselines.pairs import differences, ranks
 from refmix.baselines.result import Group, resolve_groups
+from refmix.estimate.two_way import double_centred
 from refmix.model import ReferenceModel
 from refmix.subsets.search import variances
 from refmix.subsets.space import SubsetSpace

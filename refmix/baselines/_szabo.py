@@ -10,8 +10,8 @@ from refmix.baselines.grouped import VarianceBaseline, leading_sds
 from refmix.baselines.pairs import ranks
 from refmix.baselines.result import Group, resolve_groups
 from refmix.baselines.sets import BestSet
-from refmix.baselines.szabo_models import SzaboFit, complete_sds, fit_szabo
 from refmix.errors import InputError, RefmixWarning, listing
+from refmix.estimate.szabo import SzaboFit, complete_sds, fit_szabo
 from refmix.model import ReferenceModel
 from refmix.subsets.search import variances
 from refmix.subsets.space import SubsetSpace

@@ -20,11 +20,6 @@ MOST_WITH_GROUPS = 6
 """The largest size that a method with groups picks by itself."""
 
 
-def double_centred(table: np.ndarray) -> np.ndarray:
-    """Return a table less its row and column means."""
-    return table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
-
-
 class VarianceBaseline(Baseline):
     """A method that estimates each gene's own variance and, with groups, its bias in each."""
 

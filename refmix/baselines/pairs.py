@@ -7,13 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-
-class TooFewValuesError(Exception):
-    """The values of the `genes`, given by position, cannot be compared in `group`."""
-
-    def __init__(self, genes: tuple[int, ...] = (), group: int | None = None) -> None:
-        super().__init__(genes, group)
-        self.genes, self.group = genes, group
+from refmix.estimate.two_way import TooFewValuesError
 
 
 @dataclass(frozen=True)

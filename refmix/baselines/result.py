@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from refmix.baselines import plots
-from refmix.baselines.pairs import TooFewValuesError, ranks
+from refmix.baselines.pairs import ranks
 from refmix.baselines.sets import BestSet, check_set_size
 from refmix.baselines.uncertainty import RankDraws, resample_ranks
 from refmix.errors import InputError, check_count, check_level, listing
-from refmix.model import ReferenceModel
+from refmix.estimate.two_way import TooFewValuesError
+from refmix.model import ReferenceModel, check_model
 from refmix.parallel import Seed, single_blas_thread
 from refmix.selection import Selection
 from refmix.summary import Section, Summarised, Summary
@@ -43,15 +44,6 @@ def resolve_groups(model: ReferenceModel, group: Group) -> pd.Series | None:
             "those samples out, or pass group=False."
         )
     return groups
-
-
-def check_model(model: object) -> None:
-    """Refuse anything but a model."""
-    if not isinstance(model, ReferenceModel):
-        raise InputError(
-            f"Pass a ReferenceModel, not a {type(model).__name__}. Build one with "
-            "ReferenceModel.from_formula('~ 1', data, scale=...)."
-        )
 
 
 class Baseline(Summarised, ABC):

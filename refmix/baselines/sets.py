@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import comb
 
 import numpy as np
 
 from refmix.errors import InputError, check_count
-from refmix.subsets.space import MAX_SUBSETS, SubsetSpace
+from refmix.subsets.space import MAX_SUBSETS, SubsetSpace, count_sets
 
 SetScore = Callable[[SubsetSpace], np.ndarray]
 
@@ -21,11 +20,6 @@ class BestSet:
     members: np.ndarray
     score: float
     search: str = ""
-
-
-def count_sets(n_genes: int, max_size: int) -> int:
-    """Return the number of sets of 1 to `max_size` genes."""
-    return sum(comb(n_genes, size) for size in range(1, max_size + 1))
 
 
 def check_set_size(size: int, n_genes: int) -> int:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from refmix.baselines import plots
-from refmix.baselines.pairs import TooFewValuesError
 from refmix.baselines.sets import check_set_size
 from refmix.bootstrap.plan import make_plan
 from refmix.errors import InputError, check_count
+from refmix.estimate.two_way import TooFewValuesError
 from refmix.model import ReferenceModel
 from refmix.parallel import Seed, generator, single_blas_thread, with_progress
 from refmix.summary import Section, Summarised, Summary

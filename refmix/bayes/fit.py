@@ -79,9 +79,7 @@ def fit_bayes(
     random, threads = generator(rng), worker_count(n_jobs)
     if not isinstance(target_accept, Real) or not 0 < target_accept < 1:
         raise InputError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
-    wells = model.replicates if replicates is None else check_count(replicates, "replicates")
-    if wells != model.replicates and not model.problem.replicated:
-        raise InputError(f"replicates={wells} needs data with technical replicates.")
+    wells = model.wells_to_run(replicates)
     if pymc_model is not None:
         _check_extension(model, pymc_model, priors)
     filled, starts = _prepare(model, priors)

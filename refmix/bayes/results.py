@@ -197,7 +197,7 @@ class BayesResults:
 
     @property
     def _coefficients(self) -> np.ndarray:
-        return self._variables["gamma"] @ self._at_mean._transform.T
+        return self._variables["gamma"] @ self._at_mean.transform.T
 
     def _results_at_mean(self) -> ReferenceResults:
         """Put the posterior means where a REML fit has its estimates, to share its labels."""

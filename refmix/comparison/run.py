@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refmix.baselines.result import check_model
-from refmix.baselines.sets import count_sets
-from refmix.comparison.jobs import run_jobs
 from refmix.comparison.methods import Chooser, Method, Methods, Pick, Settings, name_methods, takes
 from refmix.comparison.result import Comparison
 from refmix.comparison.validation import assign_folds, held_out_squares, mean_and_error
 from refmix.errors import InputError, check_count
-from refmix.model import ReferenceModel
-from refmix.parallel import Seed, generator
-from refmix.subsets.space import positions
+from refmix.model import ReferenceModel, check_model
+from refmix.parallel import Seed, generator, run_jobs
+from refmix.subsets.space import count_sets, positions
 
 _LARGEST_BY_DEFAULT = 6
 _SETS_BY_DEFAULT = 40_000  # every method searches them in each of some fifty folds

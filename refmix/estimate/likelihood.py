@@ -16,7 +16,7 @@ from refmix.estimate.problem import Problem
 class Components:
     """The variance components, or the gradient with respect to each."""
 
-    within: np.ndarray  # J x J, or one such matrix per variance group
+    within: np.ndarray  # J x J
     between: np.ndarray | None  # J x J, between subjects
     replicate: np.ndarray  # J
 
@@ -29,8 +29,7 @@ class Evaluation:
     gradient: Components
     gamma: np.ndarray
     gamma_cov: np.ndarray
-    fitted: np.ndarray  # N x J; with fixed loading, without the samples' effects
-    weighted: np.ndarray  # N x J: each residual row times its precision
+    fitted: np.ndarray  # N x J
 
 
 class Likelihood:
@@ -38,11 +37,8 @@ class Likelihood:
 
     def __init__(self, problem: Problem, reml: bool = True) -> None:
         self.problem, self.reml = problem, reml
-        n_samples, n_genes = problem.values.shape
-        groups = problem.variance_group
-        self._group = np.zeros(n_samples, dtype=int) if groups is None else groups
         if problem.subjects is None:
-            keys = np.column_stack([problem.counts, self._group])
+            keys = problem.counts
             # Rows as single byte strings: much faster than np.unique(axis=0).
             rows = np.ascontiguousarray(keys).view(f"V{keys.itemsize * keys.shape[1]}").ravel()
             _, self._example, self._pattern = np.unique(
@@ -63,9 +59,6 @@ class Likelihood:
         self._grams = np.stack(
             [(x.T @ x).ravel() for x in np.split(problem.basis[order], np.cumsum(self._sizes)[:-1])]
         )
-        self._free = np.arange(problem.basis.shape[1] * n_genes)
-        if problem.fixed_loading:
-            self._free = self._free[self._free % n_genes > 0]
         self._replicated = problem.replicate_df > 0
         n_terms = problem.n_values - problem.n_coefficients * reml
         log_counts = np.log(np.maximum(problem.counts[:, self._replicated], 1)).sum()
@@ -113,13 +106,7 @@ class Likelihood:
         deviance += self._constant + (weighted * residuals).sum() + self.reml * log_information
 
         expected = self._sizes[:, None, None] * precision - precision @ uncertainty @ precision
-        within_gradient = np.stack(
-            [
-                (rows := weighted[self._group == g]).T @ rows
-                - expected[self._group[self._example] == g].sum(axis=0)
-                for g in range(self._group.max() + 1)
-            ]
-        ).reshape(components.within.shape)
+        within_gradient = weighted.T @ weighted - expected.sum(axis=0)
         replicate_gradient = np.zeros(n_genes)
         if self._replicated.any():
             replicate_deviance, replicate_gradient = self._between_replicates(
@@ -131,27 +118,16 @@ class Likelihood:
                 "gjj,gj->j", expected, self._inverse_counts[self._example]
             )
         gradient = Components(within_gradient / 2, between_gradient, replicate_gradient / 2)
-        return Evaluation(-deviance / 2, gradient, gamma, gamma_cov, fitted, weighted)
+        return Evaluation(-deviance / 2, gradient, gamma, gamma_cov, fitted)
 
     def _precisions(self, components: Components) -> tuple[np.ndarray, float]:
         """Return each pattern's precision, zero in its gaps, and the summed log determinants."""
-        n_genes = self._values.shape[1]
-        within = components.within.reshape(-1, n_genes, n_genes)
-        if self.problem.fixed_loading and self.reml:
-            # The samples' effects absorb any loading, and some keeps a zero variance invertible.
-            within = within + np.einsum("gjj->", within) / within[:, 0].size
-        covariance = within[self._group[self._example]] * self._mask
+        covariance = components.within * self._mask
         diagonal = np.einsum("gjj->gj", covariance)
         diagonal += components.replicate * self._inverse_counts[self._example] + self._unseen
         roots = np.einsum("gjj->gj", np.linalg.cholesky(covariance))
         log_determinant = 2 * self._sizes @ np.log(roots).sum(axis=1)
-        precision = np.linalg.inv(covariance) * self._mask
-        if self.problem.fixed_loading:
-            pull = precision.sum(axis=2)
-            total = pull.sum(axis=1)
-            precision -= pull[:, :, None] * (pull / total[:, None])[:, None, :]
-            log_determinant += self.reml * (self._sizes @ np.log(total))
-        return precision, float(log_determinant)
+        return np.linalg.inv(covariance) * self._mask, float(log_determinant)
 
     def _weigh(self, precision: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if len(precision) == 1:
@@ -162,7 +138,7 @@ class Likelihood:
         self, information: np.ndarray, score: np.ndarray, components: Components
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
         """Return gamma and theta with their covariances, and the information's log determinant."""
-        constraint, wells, free = self.problem.constraint, self.problem.wells, self._free
+        constraint, wells = self.problem.constraint, self.problem.wells
         if constraint is not None:
             information, score = constraint.T @ information @ constraint, constraint.T @ score
             if wells is not None:
@@ -171,11 +147,8 @@ class Likelihood:
                     information + scaled @ wells.design,
                     score + scaled @ wells.values,
                 )
-            free = np.arange(len(score))
-        block = np.ix_(free, free)
-        log_information = 2 * np.log(np.diag(np.linalg.cholesky(information[block]))).sum()
-        gamma_cov = np.zeros_like(information)
-        gamma_cov[block] = np.linalg.inv(information[block])
+        log_information = 2 * np.log(np.diag(np.linalg.cholesky(information))).sum()
+        gamma_cov = np.linalg.inv(information)
         gamma = gamma_cov @ score
         if constraint is None:
             return gamma, gamma_cov, gamma, gamma_cov, log_information
@@ -245,66 +218,3 @@ class _Subjects:
         expected = shrinkage @ (self._total - spread @ shrinkage.transpose(0, 2, 1))
         sums = np.add.reduceat(weighted, self._starts)
         return extra, (sums.T @ sums - expected.sum(axis=0)) / 2
-
-
-@dataclass(frozen=True)
-class TwoWayEvaluation:
-    """The restricted likelihood of a table with fixed sample and gene effects."""
-
-    loglik: float
-    sd_gradient: np.ndarray
-    correlation_gradient: float
-    gene_effects: np.ndarray  # they sum to zero
-    squares: float  # of the residuals, weighted by their precision
-
-
-def two_way(values: np.ndarray, sd: np.ndarray, correlation: float = 0.0) -> TwoWayEvaluation:
-    """Evaluate `Likelihood` for fixed loading and genes with one common `correlation`.
-
-    Each sample's precision is then a diagonal matrix less one of rank two, so gaps cost nothing
-    and hundreds of genes take milliseconds. `values` is samples x genes, with NaN in the gaps.
-    """
-    seen = ~np.isnan(values)
-    own = (1 - correlation) * sd**2
-    weights = seen / own
-    shared = np.stack([np.ones(len(sd)), sd])
-    right = weights[:, None, :] * shared
-    strength = np.diag([1.0, correlation])
-    core = strength @ right @ shared.T + np.diag([0.0, 1.0])
-    left = np.linalg.inv(core) @ strength @ right
-
-    def weigh(rows: np.ndarray) -> np.ndarray:
-        return weights * rows - ((right @ rows[..., None]) * left).sum(axis=1)
-
-    flat = right.reshape(-1, len(sd))
-    information = np.diag(weights.sum(axis=0)) - left.reshape(flat.shape).T @ flat
-    log_information = 2 * np.log(np.diag(np.linalg.cholesky(information[1:, 1:]))).sum()
-    effect_cov = np.zeros_like(information)
-    effect_cov[1:, 1:] = np.linalg.inv(information[1:, 1:])
-    # Taking the samples' and genes' levels out first keeps precision when an SD is near zero.
-    filled = np.where(seen, values, 0.0)
-    levels = filled.sum(axis=0) / seen.sum(axis=0)
-    filled -= levels
-    filled -= ((weights * filled).sum(axis=1) / weights.sum(axis=1))[:, None]
-    effects = effect_cov @ weigh(filled).sum(axis=0)
-    weighted = weigh(filled - effects)
-    squares = float((weighted * (filled - effects)).sum())
-    df = seen.sum() - len(values) - len(sd) + 1
-    deviance = seen.sum(axis=0) @ np.log(own) + np.log(np.linalg.det(core)).sum()
-    deviance += log_information + squares + df * np.log(2 * np.pi)
-
-    # Of the gradient with respect to the covariance, only its diagonal and its product with sd.
-    moved = (flat @ effect_cov).reshape(right.shape)
-    through = moved @ right.transpose(0, 2, 1) @ left - 2 * weights[:, None, :] * moved + right
-    diagonal = weighted**2 - weights + weights**2 * np.diag(effect_cov)
-    diagonal = (diagonal.sum(axis=0) + (through * left).sum(axis=(0, 1))) / 2
-    pulled = weigh(sd)
-    product = ((weighted @ sd) @ weighted - (pulled - weigh(pulled @ effect_cov)).sum(axis=0)) / 2
-    effects += levels
-    return TwoWayEvaluation(
-        float(-deviance / 2),
-        2 * ((1 - correlation) * sd * diagonal + correlation * product),
-        float(sd @ product - sd**2 @ diagonal),
-        effects - effects.mean(),
-        squares,
-    )

@@ -36,11 +36,6 @@ class Problem:
         What the differences between replicates say about gamma.
     subjects : (N,) array, optional
         Codes from 0. Samples of a subject share a random effect on each gene.
-    variance_group : (N,) array, optional
-        Codes from 0, for a structure that gives each group of samples its own matrix.
-    fixed_loading : bool
-        Give each sample a fixed effect, as Szabo's models do. The first gene's means are then
-        the reference, and its coefficients are zero.
     """
 
     values: np.ndarray
@@ -50,14 +45,6 @@ class Problem:
     constraint: np.ndarray | None = None
     wells: WellContrasts | None = None
     subjects: np.ndarray | None = None
-    variance_group: np.ndarray | None = None
-    fixed_loading: bool = False
-
-    @classmethod
-    def of_means(cls, values: np.ndarray, basis: np.ndarray, **more: object) -> "Problem":
-        """Return the problem of a table without replicates."""
-        counts = np.isfinite(values).astype(int)
-        return cls(values, basis, counts, np.zeros(values.shape), **more)  # type: ignore[arg-type]
 
     @cached_property
     def observed(self) -> np.ndarray:
@@ -72,7 +59,7 @@ class Problem:
     @property
     def plain(self) -> bool:
         """Whether the samples are independent and each gene has its own coefficients."""
-        return self.constraint is None and self.subjects is None and not self.fixed_loading
+        return self.constraint is None and self.subjects is None
 
     @cached_property
     def replicate_df(self) -> np.ndarray:
@@ -99,12 +86,8 @@ class Problem:
     @property
     def n_coefficients(self) -> int:
         """The number of fixed effects."""
-        n_samples, n_genes = self.values.shape
-        if self.fixed_loading:
-            return n_samples + self.basis.shape[1] * (n_genes - 1)
-        return (
-            self.basis.shape[1] * n_genes if self.constraint is None else self.constraint.shape[1]
-        )
+        free = self.basis.shape[1] * self.values.shape[1]
+        return free if self.constraint is None else self.constraint.shape[1]
 
 
 def subject_means(rows: np.ndarray, subjects: np.ndarray) -> np.ndarray:

@@ -210,9 +210,7 @@ def _iterate(
         ) from None
     components = components_at(optimum.params)
     at = likelihood(components)
-    n_genes = len(replicated)
-    matrices = [*components.within.reshape(-1, n_genes, n_genes)]
-    matrices += [] if components.between is None else [components.between]
+    matrices = [m for m in (components.within, components.between) if m is not None]
     singular = any(is_singular(matrix, np.diag(starts[0].spread)) for matrix in matrices)
     return Estimate(
         components,

@@ -43,24 +43,6 @@ class LoadingPlusIndependent:
         return 2 * params * np.append(slope.sum(), np.diag(slope))
 
 
-class Independent:
-    """One variance per gene and no loading term, for models with a fixed effect per sample."""
-
-    name = "independent genes"
-
-    def start(self, covariance: np.ndarray) -> np.ndarray:
-        """Return the moment estimates of the standard deviations."""
-        return np.sqrt(loading_and_independent(covariance)[1])
-
-    def matrix(self, params: np.ndarray) -> np.ndarray:
-        """Return the covariance matrix."""
-        return np.diag(params**2)
-
-    def gradient(self, params: np.ndarray, slope: np.ndarray) -> np.ndarray:
-        """Apply the chain rule to `slope`."""
-        return 2 * params * np.diag(slope)
-
-
 @dataclass(frozen=True)
 class Parametrisation:
     """A structure made ready for one optimisation."""
@@ -104,7 +86,7 @@ def parametrise(
         return _unstructured(guess, spread)
     start = np.array(structure.start(guess), dtype=float).ravel()
     first = np.asarray(structure.matrix(start))
-    if first.shape[-2:] != guess.shape or not np.allclose(first, np.swapaxes(first, -1, -2)):
+    if first.shape != guess.shape or not np.allclose(first, first.T):
         raise InputError(
             f"The structure {describe(structure)} must give a symmetric {len(guess)} x "
             f"{len(guess)} matrix; it gave one of shape {first.shape}."

@@ -351,7 +351,7 @@ def _update_sd_prior(chain: Chain, rng: np.random.Generator) -> None:
     chain.shared[CENTRE] = total / genes + spread / sqrt(genes) * rng.standard_normal()
 
 
-@compiled
+@njit(cache=True, nogil=True, **OPTIONS | {"_nrt": True})  # or it would never release `rng`
 def run(
     chain: Chain,
     schedule: np.ndarray,

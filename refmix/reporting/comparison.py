@@ -1,10 +1,10 @@
 """The comparison of methods, cut to what a report can run in seconds."""
 
 from refmix.baselines import BASELINES
-from refmix.baselines.sets import count_sets
 from refmix.comparison import Comparison, compare
 from refmix.reporting.criteria import MOST_GENES, Settings
 from refmix.selection import Selection
+from refmix.subsets.space import count_sets
 
 _METHODS = {
     "Recommendation": "recommend",

@@ -6,8 +6,8 @@ import numpy as np
 from numba import njit
 
 from refmix.baselines.grouped import leading_sds
-from refmix.baselines.szabo_models import complete_sds
 from refmix.comparison.methods import Chooser, Settings, search_space
+from refmix.estimate.szabo import complete_sds
 from refmix.ranking import Ranking
 from refmix.simulation.scenario import SimulatedData
 from refmix.subsets.search import Search

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from refmix.baselines.result import check_model
 from refmix.bootstrap.calibration import relative_sd
 from refmix.errors import InputError
 from refmix.estimate.structures import symmetric_power
-from refmix.model import ReferenceModel
+from refmix.model import ReferenceModel, check_model
 from refmix.parallel import Seed, generator, single_blas_thread
 from refmix.recommend.shrinkage import Shrunk, shrink
 from refmix.results import ReferenceResults

@@ -7,10 +7,9 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from refmix.comparison.jobs import run_jobs
 from refmix.comparison.methods import Method, Methods, Pick, Settings, name_methods
 from refmix.errors import InputError, check_count
-from refmix.parallel import Seed, generator
+from refmix.parallel import Seed, generator, run_jobs
 from refmix.simulation.catalogue import paper_scenarios
 from refmix.simulation.choosing import chooser_for
 from refmix.simulation.result import Study

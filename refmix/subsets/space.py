@@ -180,3 +180,8 @@ class SubsetSpace:
             text += f" that include {listing(self.genes[j] for j in self.forced)}"
         barred = [g for j, g in enumerate(self.genes) if j not in self.forced + self.free]
         return text + (f", leaving out {listing(barred)}." if barred else ".")
+
+
+def count_sets(n_genes: int, max_size: int) -> int:
+    """Return the number of sets of 1 to `max_size` genes."""
+    return sum(comb(n_genes, size) for size in range(1, max_size + 1))

@@ -4,16 +4,16 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
+import studies
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 
 import refmix as rm
-from refmix.baselines.szabo_models import fit_szabo
-from refmix.estimate.likelihood import Components, Likelihood, two_way
-from refmix.estimate.problem import Problem
-from refmix.estimate.reml import estimate
-from refmix.estimate.structures import Independent
+from refmix.estimate.szabo import fit_szabo
+from refmix.estimate.two_way import two_way
 
 METHODS = [rm.szabo, rm.genorm, rm.normfinder, rm.bestkeeper, rm.delta_ct, rm.reffinder]
 seeds = st.integers(0, 10**6)
@@ -38,9 +38,13 @@ def grouped_table(seed):
     return data
 
 
-def dense_problem(values):
-    basis = np.full((len(values), 1), len(values) ** -0.5)
-    return Problem.of_means(values, basis, fixed_loading=True)
+def dense_loglik(values, sd, correlation=0.0):
+    """The textbook restricted likelihood, with a dummy for each sample and gene."""
+    table = pd.DataFrame(values).add_prefix("G").assign(sample=range(len(values)))
+    wells = studies.long(table).dropna()
+    shape = correlation + (1 - correlation) * np.eye(len(sd))
+    within = pd.DataFrame(shape * np.outer(sd, sd)).add_prefix("G")
+    return studies.dense_loglik(wells, patsy.dmatrix("C(sample) + gene", wells), within)[0]
 
 
 @given(seeds, st.sampled_from([0.0, 0.1]))
@@ -68,29 +72,25 @@ def test_pairwise_variation_is_the_sd_between_factors(seed):
 
 
 @given(seeds, st.floats(-0.15, 0.9))
-def test_quick_likelihood_is_the_engines(seed, correlation):
-    values, sd = cq_table(seed, missing=0.1).to_numpy(), np.linspace(0.7, 0.2, 6)
-    shape = correlation + (1 - correlation) * np.eye(6)
-    dense = Likelihood(dense_problem(values))(
-        Components(shape * np.outer(sd, sd), None, np.zeros(6))
-    )
-    quick, slope = two_way(values, sd, correlation), dense.gradient.within
-    # The engine's design is orthonormal, which moves REML's likelihood by a constant.
-    assert quick.loglik == pytest.approx(dense.loglik - 5 / 2 * np.log(24))
-    np.testing.assert_allclose(quick.sd_gradient, 2 * (slope * shape) @ sd, atol=1e-6)
-    assert quick.correlation_gradient == pytest.approx(
-        sd @ (slope * (1 - np.eye(6))) @ sd, abs=1e-6
-    )
+def test_two_way_likelihood_is_the_dense_one(seed, correlation):
+    values, sd = cq_table(seed, 12, missing=0.1).to_numpy(), np.linspace(0.7, 0.2, 6)
+    quick = two_way(values, sd, correlation)
+    assert quick.loglik == pytest.approx(dense_loglik(values, sd, correlation))
+    step = np.random.default_rng(seed).normal(0, 1e-6, 7)
+    up, down = (dense_loglik(values, sd + h[:6], correlation + h[6]) for h in (step, -step))
+    slope = np.append(quick.sd_gradient, quick.correlation_gradient)
+    assert slope @ step == pytest.approx((up - down) / 2, rel=1e-4, abs=1e-9)
 
 
 @given(seeds, st.sampled_from([0.0, 0.1]), st.integers(3, 8))
-def test_szabo_reaches_the_engines_maximum(seed, missing, n_genes):
+def test_szabo_reaches_the_maximum(seed, missing, n_genes):
     values = cq_table(seed, 20, n_genes, missing).dropna(how="all").to_numpy()
     fit = fit_szabo(values, "1a")
-    dense = estimate(dense_problem(values), Independent())
+    start = np.linspace(0.2, 0.9, n_genes)
+    general = minimize(lambda sd: -two_way(values, sd).loglik, start, bounds=[(1e-3, 9)] * n_genes)
     assert fit.converged
-    assert fit.loglik >= dense.loglik - (n_genes - 1) / 2 * np.log(len(values)) - 1e-4
-    np.testing.assert_allclose(fit.sd**2, np.diag(dense.components.within), atol=2e-3)
+    assert fit.loglik >= -general.fun - 1e-4
+    np.testing.assert_allclose(fit.sd**2, general.x**2, atol=2e-3)
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])

@@ -6,12 +6,10 @@ import numpy as np
 from numba import njit
 from scipy.special import expit, logit
 
-from refmix.baselines.grouped import double_centred
-from refmix.baselines.pairs import TooFewValuesError
-from refmix.estimate.likelihood import two_way
 from refmix.estimate.moments import loading_and_independent
 from refmix.estimate.optimiser import maximise
 from refmix.estimate.reml import MAX_ITERATIONS
+from refmix.estimate.two_way import TooFewValuesError, double_centred, two_way
 
 _LEAST_SD = 1e-4  # as a share of the pooled SD: where the maximum is at zero, it stands for zero
 _MAX_SWEEPS = 2000
