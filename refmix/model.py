@@ -218,7 +218,7 @@ class ReferenceModel:
             The number of genes. By default, the fewest that come within `tolerance` of the best.
         tolerance : float
             The share by which the error's SD may exceed the best set's; 0 gives the best set.
-            Within it, smaller sets and genes without any non-detect are preferred.
+            Within it, sets without a clearly shifted gene or a non-detect are preferred.
         include, exclude : list of str, optional
             Genes forced into the set, or out of it. Excluded genes still inform the loading.
         max_size : int, optional

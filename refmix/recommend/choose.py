@@ -81,12 +81,10 @@ def _recommend(
     total = shrunk.innate + squared_shift
     errors = variances(space, total)
 
-    scores = errors * _handicap(model, space, request.tolerance)
+    doubtful = np.isin(model.genes, model.sometimes_undetected)
+    doubtful |= np.diag(squared_shift) > np.diag(shrunk.innate)
+    scores, size = _preference(space, errors, doubtful, request)
     leaders = space.best_of_each_size(scores)
-    size = request.size
-    if size is None:
-        near = scores[leaders] <= scores.min() * (1 + request.tolerance) ** 2
-        size = space.size_range[int(near.argmax())]
     block = space.of_size(size)
     rivals = block.start + least(scores[block], _RIVALS)
     sets = [space.members(index) for index in (*rivals, *leaders)]
@@ -143,13 +141,21 @@ def _recommend(
     )
 
 
-def _handicap(model: "ReferenceModel", space: SubsetSpace, tolerance: float) -> np.ndarray | float:
-    """Make a set with a gene that sometimes went undetected win by more than `tolerance`."""
-    dropouts = np.isin(model.genes, model.sometimes_undetected)
-    if not dropouts.any():
-        return 1.0
-    counts = variances(space, np.diag(dropouts.astype(float))) * space.sizes**2
-    return np.where(counts > 0.5, (1 + tolerance) ** 2, 1.0)
+def _preference(
+    space: SubsetSpace, errors: np.ndarray, doubtful: np.ndarray, request: Request
+) -> tuple[np.ndarray, int]:
+    """Return scores that order the sets of a size, and the size to use.
+
+    Within the tolerance, sets without a `doubtful` gene come first. A shift is a bias that more
+    samples do not average out, and a non-detect leaves a sample short of a reference.
+    """
+    margin, scores = (1 + request.tolerance) ** 2, errors
+    near = errors <= errors.min() * margin
+    if doubtful.any():
+        flawed = variances(space, np.diag(doubtful.astype(float))) * space.sizes**2 > 0.5
+        if request.size is not None or (near & ~flawed).any():
+            scores, near = np.where(flawed, errors * margin, errors), near & ~flawed
+    return scores, request.size or int(space.sizes[near.argmax()])
 
 
 def _shifts(

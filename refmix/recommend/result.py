@@ -107,10 +107,8 @@ class Recommendation(Selection):
             "loading from variation that all candidates share, so the error rests on a prior in "
             "which most genes vary independently. Shifts are measured against the median gene."
         )
-        if self.fit.model.sometimes_undetected:
-            method += (
-                " Between sets of nearly equal error, those without non-detects are preferred."
-            )
+        if self.shift or self.fit.model.sometimes_undetected:
+            method += " Near ties go to genes without clear shifts or non-detects."
         sections = [
             Section(
                 "",
@@ -228,7 +226,7 @@ class Recommendation(Selection):
         text = f"One more gene {verdict}: {gene_set(genes)} gives {self._fold(error):.2f}-fold."
         if self.tolerance:
             margin = f"{100 * self.tolerance:g}%"
-            text += f" The pick is the smallest set within {margin} of the best one searched."
+            text += f" The pick is the smallest set within {margin} of the best searched."
         return [text]
 
     def _rivals(self) -> str:

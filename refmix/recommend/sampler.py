@@ -351,8 +351,8 @@ def _update_sd_prior(chain: Chain, rng: np.random.Generator) -> None:
     chain.shared[CENTRE] = total / genes + spread / sqrt(genes) * rng.standard_normal()
 
 
-@njit(cache=True, nogil=True, **OPTIONS | {"_nrt": True})  # or it would never release `rng`
-def run(
+@compiled
+def _sweep(
     chain: Chain,
     schedule: np.ndarray,
     rng: np.random.Generator,
@@ -380,3 +380,9 @@ def run(
                 _fill_row(chain, gene)
                 for k in range(len(chain.row)):
                     columns[state, k, gene] = chain.row[k]
+
+
+@njit(cache=True, nogil=True)
+def run(chain: Chain, schedule: np.ndarray, rng: np.random.Generator, states: tuple) -> None:
+    """Call `_sweep`. Python must enter through code that counts references, or `rng` leaks."""
+    _sweep(chain, schedule, rng, *states)

@@ -206,9 +206,7 @@ def _sample_structures(
 
     def run_chain(stream: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         states = np.empty((SWEEPS, factors + 1, genes)), np.empty((SWEEPS, genes)), np.empty(SWEEPS)
-        sampler.run(
-            sampler.new_chain(sample, factors, membership, SLABS), schedule, stream, *states
-        )
+        sampler.run(sampler.new_chain(sample, factors, membership, SLABS), schedule, stream, states)
         return states
 
     chains: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
