@@ -20,7 +20,7 @@ class Ranking:
     level: float
     calibration: Calibration | None
 
-    @cached_property
+    @property
     def variance(self) -> np.ndarray:
         """The point estimates."""
         return variances(self.search.space, self.estimate)

@@ -97,7 +97,7 @@ class Calibration:
         )
         residuals = values - basis @ (basis.T @ values)
         own = self.plan.original().variances(residuals)[0]
-        limits = np.quantile(self.plan.variances(residuals), level, axis=0)
+        limits = np.quantile(np.sort(self.plan.variances(residuals).T.copy()), level, axis=1)
         if self.padded:
             limits = (df * limits + own) / (df + 1)
         room = 1 - (basis**2).sum(axis=1)

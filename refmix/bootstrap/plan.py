@@ -40,9 +40,9 @@ class Plan:
 
     def tables(self, residuals: np.ndarray) -> np.ndarray:
         """Return the resampled tables, of shape (resamples, rows, genes)."""
-        return np.vstack([residuals * self.rescale[:, None], np.zeros(residuals.shape[1])])[
-            self.rows
-        ]
+        return np.vstack([residuals * self.rescale[:, None], np.zeros(residuals.shape[1])]).take(
+            self.rows, axis=0
+        )
 
     def variances(self, residuals: np.ndarray) -> np.ndarray:
         """Return each resample's variance of each of many complete columns, without the tables."""

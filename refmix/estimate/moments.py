@@ -83,23 +83,23 @@ def cross_products(
     tolerance : float
         EM stops when a step moves no covariance by this many standard errors of an innate one.
     """
-    gaps = np.isnan(tables)
     divisor = np.broadcast_to(df, len(tables))[:, None, None] + (prior is not None)
     bases = np.broadcast_to(basis, (len(tables), *basis.shape[-2:]))
-    residuals = np.where(gaps, 0.0, tables)
-    gappy = gaps.any(axis=(0, 1))
     extra, converged = np.zeros(1) if prior is None else prior, np.ones(len(tables), dtype=bool)
-    if prior is not None and gappy.any():
+    if prior is not None and (gaps := np.isnan(tables)).any():
+        residuals, gappy = np.where(gaps, 0.0, tables), gaps.any(axis=(0, 1))
         residuals[:, :, ~gappy] = _project(residuals[:, :, ~gappy], bases)
         first = (prior if start is None else start)[None] * divisor
         extra, converged = _fill_by_em(residuals, gaps, bases, divisor, prior, first, tolerance)
     else:
-        residuals = _project(residuals, bases)
+        residuals = _project(tables, bases)
     return Moments((residuals.mT @ residuals + extra) / divisor, residuals, converged)
 
 
 def _project(rows: np.ndarray, bases: np.ndarray) -> np.ndarray:
-    return rows - bases @ (bases.mT @ rows)
+    coefficients = bases.mT @ rows
+    # A matrix product over a single column is several times slower than broadcasting.
+    return rows - (bases * coefficients if bases.shape[2] == 1 else bases @ coefficients)
 
 
 def _fill_by_em(

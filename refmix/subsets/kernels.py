@@ -81,6 +81,29 @@ def _insertion_pass(words: np.ndarray, gap: int, budget: int) -> bool:
 
 
 @_compiled
+def _least_difference(words: np.ndarray) -> np.uint64:
+    least, following = ~np.uint64(0), words[1:]
+    for i in range(len(following)):
+        least = min(least, words[i] ^ following[i])
+    return least
+
+
+@_compiled
+def _order_equal_keys(words: np.ndarray, values: np.ndarray) -> None:
+    """Order the neighbours whose values differ only past the bits that a word holds."""
+    for i in range(1, len(words)):
+        # A longer run than this is a set of duplicate genes, whose order is rounding error.
+        for j in range(i, max(i - 8, 0), -1):
+            first, second = words[j - 1], words[j]
+            if (
+                first ^ second > _INDEX_MASK
+                or values[first & _INDEX_MASK] <= values[second & _INDEX_MASK]
+            ):
+                break
+            words[j - 1], words[j] = second, first
+
+
+@_compiled
 def _sort_by_value(
     values: np.ndarray, words: np.ndarray, spare: np.ndarray, counts: np.ndarray, digit_bits: int
 ) -> None:
@@ -122,6 +145,8 @@ def _sort_by_value(
             gap = gap * 4 // 9 if gap > 2 else gap - 1
         else:  # tightly clustered values: a Shell sort avoids quadratic time
             gap, budget = len(words) // 2, 2**62
+    if _least_difference(words) <= _INDEX_MASK:
+        _order_equal_keys(words, values)
 
 
 @_compiled
