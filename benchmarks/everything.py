@@ -57,8 +57,12 @@ class Inputs:
         return rm.ReferenceModel.from_formula(formula, self.wells, **options)
 
     @cached_property
+    def stored_model(self):
+        return pickle.dumps(self.build())
+
+    @property
     def model(self):
-        return self.build()
+        return pickle.loads(self.stored_model)  # afresh, as a model keeps its fit
 
     @cached_property
     def fit(self):
@@ -176,7 +180,9 @@ JOBS = {
     "refmix screen": lambda x: x.command("screen", *x.cohorts),
 }
 if find_spec("nutpie"):
-    JOBS["fit_bayes"] = lambda x: x.model.fit_bayes(**QUIET)
+    JOBS["fit_bayes, 2 x 150"] = lambda x: x.model.fit_bayes(
+        n_draws=150, n_tune=150, n_chains=2, **QUIET
+    )
 
 
 def measure(job, inputs):

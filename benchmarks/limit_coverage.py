@@ -105,7 +105,7 @@ def one_study(design, chosen, seed):
     return covered
 
 
-def main(studies=1000, seed=1, only=""):
+def main(studies=800, seed=1, only=""):
     for designs in (ONE_SET, CHOSEN):
         rows = {}
         for number, (name, design) in enumerate(designs.items()):

@@ -58,6 +58,7 @@ class ReferenceModel:
         self.table, self.mean, self.subject = table, mean, subject
         self.genes, self.targets, self.samples = table.candidates, table.targets, table.samples
         self.design = mean.design(table)
+        self._estimates: dict[tuple[bool, int], engine.Estimate] = {}
         cells = table.cells(self.genes)
         self.problem = Problem(
             cells.means,
@@ -190,9 +191,11 @@ class ReferenceModel:
             raise InputError(f"reml must be True or False, not {reml!r}.")
         resolved = resolve(structure)
         limit = check_count(max_iterations, "max_iterations")
-        return ReferenceResults(
-            self, engine.estimate(self.problem, resolved, reml, limit), resolved, reml
-        )
+        # Recommendations, baselines and reports all start from the unstructured fit, so it is kept.
+        kept = self._estimates if resolved is None else {}
+        if (reml, limit) not in kept:
+            kept[reml, limit] = engine.estimate(self.problem, resolved, reml, limit)
+        return ReferenceResults(self, kept[reml, limit], resolved, reml)
 
     def recommend(
         self,
