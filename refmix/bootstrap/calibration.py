@@ -135,9 +135,8 @@ def relative_sd(residuals: np.ndarray, basis: np.ndarray, groups: np.ndarray | N
     logs = np.log(squares[known] / 2) - special.digamma(df[known] / 2)
     noise = special.polygamma(1, df[known] / 2)
     centre = np.average(logs, weights=1 / noise)
-    spread = max(((logs - centre) ** 2 / noise).sum() - (len(logs) - 1), 0) / (
-        (1 / noise).sum() - (1 / noise**2).sum() / (1 / noise).sum()
-    )
+    # All the scatter is put down to the groups at first, as too little spread costs coverage.
+    spread = np.average((logs - centre) ** 2, weights=1 / noise) * len(logs) / (len(logs) - 1)
     shrunk = np.zeros(len(df))
     shrunk[known] = (logs - centre) * np.sqrt(spread / (spread + noise))
     variance = np.exp(shrunk)

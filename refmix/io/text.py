@@ -1,12 +1,14 @@
 """Bytes to text, and the character that separates a text table's cells."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from refmix.errors import InputError
 
 DELIMITERS = "\t;,|"
+_DECIMAL_BETWEEN_BARS = re.compile(r"\|\s*-?\d+,\d+\s*(\||$)")
 
 
 def decode(raw: bytes) -> str:
@@ -32,6 +34,8 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
     def regular_lines(delimiter: str) -> float:
         cut = [line for line in lines if delimiter in line]
+        if delimiter == ",":
+            cut = [line for line in cut if not _DECIMAL_BETWEEN_BARS.search(line)]
         widths = Counter(
             len(next(csv.reader([line.strip("\r\n")], delimiter=delimiter))) for line in cut
         )

@@ -265,3 +265,8 @@ def test_any_way_of_saving_gives_the_values_typed(
         csv.writer(text, delimiter=form, lineterminator=line_end).writerows(rows)
         path = write(text.getvalue().encode(encoding))
     assert sorted(cells(read_qpcr(path))) == sorted((*key, value) for key, value in truth.items())
+
+
+def test_bars_with_decimal_commas_under_titles_with_commas(write, cells):
+    text = "Run 3, liver\nJanuary 2, 2024\n\nsample|gene|cq\nS1|ACTB|18,5\nS2|ACTB|19,25\n"
+    assert cells(read_qpcr(write(text.encode()))) == [("S1", "ACTB", 18.5), ("S2", "ACTB", 19.25)]
