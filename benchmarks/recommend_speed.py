@@ -26,6 +26,13 @@ if __name__ == "__main__":
     ]
     base, ours = best_times(jobs, 15)
     print(f"40 x 10: baseline {base:.3f} s, recommend {ours:.3f} s ({ours / base:.2f}x its time)")
+    ratios = []
+    for seed in range(30):  # correlated genes can call for more chains
+        kind = ("independent", "co-regulated", "mixed")[seed % 3]
+        model = rm.simulation.realistic(kind).simulate(40, rng=seed).model
+        base, ours = best_times([baseline_job(model.expression()), model.recommend])
+        ratios.append(ours / base)
+    print("30 realistic tables: median, 90th percentile, most:", np.quantile(ratios, [0.5, 0.9, 1]))
     base, ours = best_times([baseline_job(simulated_table(40, 15)), mirna])
     print(f"miRNA: baseline at 15 genes {base:.2f} s, recommend {ours:.2f} s ({ours / base:.2f}x)")
     print(f"miRNA: peak {peak_megabytes('from recommend_speed import *; mirna()'):.0f} MB")
