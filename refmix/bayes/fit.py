@@ -26,8 +26,8 @@ def fit_bayes(
     model: "ReferenceModel",
     *,
     priors: Priors | None = None,
-    n_draws: int = 1000,
-    n_tune: int = 500,
+    n_draws: int | None = None,
+    n_tune: int | None = None,
     n_chains: int = 4,
     target_accept: float = 0.9,
     replicates: int | None = None,
@@ -44,8 +44,9 @@ def fit_bayes(
         Any model of at most 30 candidates.
     priors : Priors, optional
         By default LKJ(2), with scales from the data.
-    n_draws, n_tune : int
-        The draws that each chain keeps, and those that it first spends on tuning.
+    n_draws, n_tune : int, optional
+        The draws that each chain keeps, and those that it first spends on tuning: by default
+        1,000 and 500. Small complete tables first try 600 and 250, which is usually enough.
     n_chains : int
         At least two, so that they can be compared.
     target_accept : float
@@ -74,7 +75,7 @@ def fit_bayes(
         If R-hat is 1.01 or more, an ESS is under 400, or a draw diverged.
     """
     _require("nutpie", "arviz")
-    n_draws, n_tune = check_count(n_draws, "n_draws", 10), check_count(n_tune, "n_tune", 10)
+    lengths = _run_lengths(model, n_draws, n_tune, extended=pymc_model is not None)
     n_chains = check_count(n_chains, "n_chains", least=2)
     random, threads = generator(rng), worker_count(n_jobs)
     if not isinstance(target_accept, Real) or not 0 < target_accept < 1:
@@ -83,32 +84,50 @@ def fit_bayes(
     if pymc_model is not None:
         _check_extension(model, pymc_model, priors)
     filled, starts = _prepare(model, priors)
-    check_stack_size(n_draws * n_chains, len(model.genes), len(model.samples))
+    check_stack_size(lengths[-1][0] * n_chains, len(model.genes), len(model.samples))
 
     from refmix.bayes import sampler
 
-    seed = int(random.integers(2**63))
-    settings = sampler.Settings(
-        n_draws, n_tune, n_chains, float(target_accept), threads, progress, seed
-    )
-    with single_blas_thread():
-        if pymc_model is None:
-            posterior = Posterior.of(model.problem, filled, starts)
-            trace = sampler.sample_posterior(posterior, settings)
-            points = np.asarray(trace["posterior"]["point"]).reshape(n_chains * n_draws, -1)
-            variables = posterior.variables(points, random)
-        else:
-            trace = sampler.sample_pymc(pymc_model, settings)
-            variables = {
-                name: np.asarray(values).reshape(n_chains * n_draws, *values.shape[2:])
-                for name, values in trace["posterior"].items()
-                if name in labels.dimensions(model)
-            }
-        used = filled if pymc_model is None else None
-        post = BayesResults(model, used, variables, trace, wells, n_jobs, progress)
+    for n_draws, n_tune in lengths:
+        seed = int(random.integers(2**63))
+        settings = sampler.Settings(
+            n_draws, n_tune, n_chains, float(target_accept), threads, progress, seed
+        )
+        with single_blas_thread():
+            if pymc_model is None:
+                posterior = Posterior.of(model.problem, filled, starts)
+                trace = sampler.sample_posterior(posterior, settings)
+                points = np.asarray(trace["posterior"]["point"]).reshape(n_chains * n_draws, -1)
+                variables = posterior.variables(points, random)
+            else:
+                trace = sampler.sample_pymc(pymc_model, settings)
+                variables = {
+                    name: np.asarray(values).reshape(n_chains * n_draws, *values.shape[2:])
+                    for name, values in trace["posterior"].items()
+                    if name in labels.dimensions(model)
+                }
+            used = filled if pymc_model is None else None
+            post = BayesResults(model, used, variables, trace, wells, n_jobs, progress)
+        if post.converged:
+            break
     for caution in post.convergence.cautions():
         warnings.warn(caution, RefmixWarning, stacklevel=3)
     return post
+
+
+def _run_lengths(
+    model: "ReferenceModel", n_draws: int | None, n_tune: int | None, extended: bool
+) -> list[tuple[int, int]]:
+    """Return the draws and tuning steps to try, until a run passes its checks."""
+    full = (
+        1000 if n_draws is None else check_count(n_draws, "n_draws", 10),
+        500 if n_tune is None else check_count(n_tune, "n_tune", 10),
+    )
+    problem = model.problem
+    # Such a posterior is nearly spherical in the sampler's coordinates.
+    easy = problem.plain and problem.complete and not problem.replicated and len(model.genes) <= 10
+    by_default = n_draws is None and n_tune is None and not extended
+    return [(600, 250), full] if easy and by_default else [full]
 
 
 def pymc_model(model: "ReferenceModel", priors: Priors | None = None) -> Any:
