@@ -10,6 +10,7 @@ from refmix import plots
 from refmix.design.basis import span
 from refmix.errors import InputError
 from refmix.estimate import moments
+from refmix.estimate.problem import leverages
 from refmix.estimate.structures import symmetric_power
 from refmix.estimate.szabo import fit_szabo
 from refmix.estimate.two_way import TooFewValuesError, two_way
@@ -115,11 +116,6 @@ def filled_residuals(
     return moments.cross_products(
         residuals[None], basis, len(basis) - basis.shape[1], prior
     ).residuals[0]
-
-
-def leverages(basis: np.ndarray) -> np.ndarray:
-    """Return the diagonal of the hat matrix."""
-    return np.minimum((basis**2).sum(axis=1), 1.0)
 
 
 def with_groups(basis: np.ndarray, groups: pd.Series) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import special
 
 from refmix.bootstrap.plan import Plan
 from refmix.estimate.moments import pseudo_sample
-from refmix.estimate.problem import subject_means
+from refmix.estimate.problem import leverages, subject_means
 from refmix.estimate.structures import symmetric_power
 from refmix.parallel import single_blas_thread
 from refmix.subsets.search import Search, variances
@@ -100,7 +100,7 @@ class Calibration:
         limits = np.quantile(np.sort(self.plan.variances(residuals).T.copy()), level, axis=1)
         if self.padded:
             limits = (df * limits + own) / (df + 1)
-        room = 1 - (basis**2).sum(axis=1)
+        room = 1 - leverages(basis)
         limits /= own.mean() if self.rescaled else room @ self.sd**2 / df
         limits = np.maximum(limits, 1e-12)
         low, high = np.log(0.1), np.log(1e6)
@@ -125,7 +125,7 @@ def relative_sd(residuals: np.ndarray, basis: np.ndarray, groups: np.ndarray | N
     """Return the SD of each sample's group, shrunk toward the others' for its noise."""
     if groups is None:
         return np.ones(len(basis))
-    df = np.bincount(groups, np.maximum(1 - (basis**2).sum(axis=1), 0))
+    df = np.bincount(groups, 1 - leverages(basis))
     squares = np.bincount(
         groups, (residuals**2 / ((residuals**2).sum(axis=0) + 1e-300)).mean(axis=1)
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from refmix.estimate.problem import MIN_STRATUM
+from refmix.estimate.problem import MIN_STRATUM, leverages
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def make_plan(
     n = len(basis)
     groups = np.zeros(n, dtype=int) if groups is None else groups
     if subjects is None:
-        room = 1 - (basis**2).sum(axis=1)
+        room = 1 - leverages(basis)
         usable = room > 1e-8  # a sample that is fitted exactly has no residual to give
         # With a mean alone, this is the paper's plain bootstrap of samples.
         rescale = np.ones(n) if basis.shape[1] == 1 else 1 / np.sqrt(np.where(usable, room, 1))

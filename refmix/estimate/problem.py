@@ -90,6 +90,11 @@ class Problem:
         return free if self.constraint is None else self.constraint.shape[1]
 
 
+def leverages(basis: np.ndarray) -> np.ndarray:
+    """Return the diagonal of the hat matrix of an orthonormal `basis`, at most 1."""
+    return np.minimum((basis**2).sum(axis=1), 1.0)
+
+
 def subject_means(rows: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     """Return, for each of `rows`, the mean of its subject's rows."""
     counts = np.bincount(subjects)

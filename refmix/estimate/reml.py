@@ -9,7 +9,7 @@ from refmix.estimate import moments
 from refmix.estimate.likelihood import Components, Likelihood
 from refmix.estimate.optimiser import Optimum, maximise
 from refmix.estimate.problem import Problem, subject_means
-from refmix.estimate.starts import moment_starts
+from refmix.estimate.starts import Start, moment_starts
 from refmix.estimate.structures import Structure, describe, parametrise
 from refmix.parallel import single_blas_thread
 
@@ -46,13 +46,14 @@ def estimate(
             closed = _closed_form(problem, reml)
             if closed is not None:
                 return closed
+        starts = moment_starts(problem)
         if structure is not None:
-            return _iterate(problem, structure, reml, max_iterations, penalised=False)
+            return _iterate(problem, starts, structure, reml, max_iterations, penalised=False)
         if _has_maximum(problem):
-            exact = _iterate(problem, None, reml, max_iterations, penalised=False)
-            if _is_stable(problem, exact.components):
+            exact = _iterate(problem, starts, None, reml, max_iterations, penalised=False)
+            if _is_stable(problem, starts, exact.components):
                 return exact
-        return _iterate(problem, None, reml, max_iterations, penalised=True)
+        return _iterate(problem, starts, None, reml, max_iterations, penalised=True)
 
 
 def is_singular(covariance: np.ndarray, scale: np.ndarray | None = None) -> bool:
@@ -140,7 +141,7 @@ def _has_maximum(problem: Problem) -> bool:
     return all(rank == size or (df == 0 and size == n_genes) for (df, rank), size in ranks)
 
 
-def _is_stable(problem: Problem, exact: Components) -> bool:
+def _is_stable(problem: Problem, starts: list[Start], exact: Components) -> bool:
     """Tell whether a maximum stays near the data.
 
     With barely enough complete samples, a gene's gaps are predicted by a regression that is
@@ -152,14 +153,19 @@ def _is_stable(problem: Problem, exact: Components) -> bool:
     if not gappy.any():
         return True
     total = exact.within + (0 if exact.between is None else exact.between)
-    steady = sum(np.diag(start.guess) for start in moment_starts(problem))
+    steady = sum(np.diag(start.guess) for start in starts)
     return bool((np.diag(total) < _RUNAWAY * steady)[gappy].all())
 
 
 def _iterate(
-    problem: Problem, structure: Structure | None, reml: bool, max_iterations: int, penalised: bool
+    problem: Problem,
+    starts: list[Start],
+    structure: Structure | None,
+    reml: bool,
+    max_iterations: int,
+    penalised: bool,
 ) -> Estimate:
-    likelihood, starts = Likelihood(problem, reml), moment_starts(problem)
+    likelihood = Likelihood(problem, reml)
     parts = [parametrise(structure, start.guess, start.spread) for start in starts]
     prior = moments.pseudo_sample(starts[0].guess)
     replicated = problem.replicate_df > 0
